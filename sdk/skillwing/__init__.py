@@ -1,0 +1,1 @@
+"""An agent on the Antigravity harness that finds and loads skills."""
