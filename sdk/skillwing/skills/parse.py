@@ -1,0 +1,134 @@
+"""Frontmatter, read as leniently as real skills need."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from skillwing.skills.document import split_document
+from skillwing.skills.errors import SkillError
+from skillwing.skills.skill import Requirements, Skill
+
+_MAX_FRONTMATTER = 64_000
+_MAX_NAME = 128
+_KEY = re.compile(r"^([A-Za-z][\w-]*)[^\S\n]*:", re.MULTILINE)
+_OPENER = re.compile(r"[\[{]|[-?:]\s")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+_TOOL = re.compile(r"(?:[^\s,()]|\([^()]*\))+")
+_PROGRAM = re.compile(r"[\w/][\w.+/-]{0,99}", re.ASCII)
+_VARIABLE = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+
+
+def parse_skill(text: str, path: Path, source: str) -> Skill:
+    """Read the text of the file at `path`. A SkillError gives the cause, without the path."""
+    fields = _fields(split_document(text)[0])
+    description = _text(fields.get("description"))
+    if not description:
+        raise SkillError(
+            "The description is missing. Add a description: line that says when to use the skill."
+        )
+    name = (_text(fields.get("name")) or _text(path.parent.name) or "skill")[:_MAX_NAME].strip()
+    hint = fields.get("argumenthint")
+    return Skill(
+        name=name,
+        description=description,
+        path=path,
+        source=source,
+        id=name,
+        requires=_requirements(fields),
+        model_invocable=_text(fields.get("disablemodelinvocation")).lower() not in _YES,
+        user_invocable=_text(fields.get("userinvocable")).lower() not in _NO,
+        allowed_tools=tuple(_TOOL.findall(_text(fields.get("allowedtools")))),
+        # YAML takes the usual "[file]" for a list.
+        argument_hint=f"[{_text(hint)}]" if hint and isinstance(hint, list) else _text(hint),
+    )
+
+
+def format_skill(name: str, description: str, instructions: str) -> str:
+    """The text of a standard SKILL.md."""
+    name, description = (json.dumps(_text(v), ensure_ascii=False) for v in (name, description))
+    return f"---\nname: {name}\ndescription: {description}\n---\n\n{instructions.strip()}\n"
+
+
+def _fields(header: str) -> dict[str, object]:
+    if len(header) > _MAX_FRONTMATTER:
+        raise SkillError("The frontmatter is over 64,000 characters. Move the rest to the body.")
+    header = textwrap.dedent(header)
+    pieces = _KEY.split(header)
+    written = {_key(key): value for key, value in zip(pieces[1::2], pieces[2::2], strict=True)}
+    fields = _mapping(_yaml(header))
+    # Field by field, so that a fault in one costs none of the others.
+    for key in written.keys() - fields.keys() if "description" not in fields else ():
+        fields[key] = _mapping(_yaml(f"x: {written[key]}")).get("x", _unquoted(written[key]))
+    # To YAML, "Posts to #general" ends in a comment and "[Beta] a: b" may be a structure.
+    line = written.get("description", "").strip()
+    if isinstance(fields.get("description"), dict) or re.match(r"\w[^\n#]* #\w", line):
+        fields["description"] = line
+    return fields
+
+
+def _yaml(text: str) -> object:
+    """The value, with every scalar left as text, or None if it is not valid YAML."""
+    import frontmatter  # A restart with no changed file parses nothing, so it need not pay for it.
+    import yaml
+
+    if len(_OPENER.findall(text)) > 2000:  # Nesting that deep could overflow libyaml's stack.
+        return None
+    try:
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        return frontmatter.YAMLHandler().load(text, Loader=loader)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
+
+
+def _unquoted(value: str) -> str:
+    value = re.sub(r"^[>|][+-]?\s*\n", "", value.strip())
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "\"'" else value
+
+
+def _key(key: str) -> str:
+    return re.sub(r"[-_]", "", key).strip().lower()
+
+
+def _mapping(value: object) -> dict[str, object]:
+    return {_key(str(k)): v for k, v in value.items()} if isinstance(value, dict) else {}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        # Once each: a few aliases could otherwise repeat a long text thousands of times.
+        value = ", ".join(dict.fromkeys(item for item in value if isinstance(item, str)))
+    return " ".join(_CONTROL.sub(" ", value).split()) if isinstance(value, str) else ""
+
+
+def _requirements(fields: dict[str, object]) -> Requirements:
+    raw = fields.get("metadata")
+    metadata = _mapping(_yaml(raw) if isinstance(raw, str) else raw)
+    # Each client nests the same keys under its own name, and clients keep being renamed.
+    owners = [fields, metadata, *map(_mapping, list(metadata.values())[:50])]
+    needs = [_mapping(owner.get(key)) for owner in owners for key in ("requires", "prerequisites")]
+
+    def names(pattern: re.Pattern[str], *keys: str) -> tuple[str, ...]:
+        found = _names(place.get(key) for place in needs for key in keys)
+        return tuple(dict.fromkeys(filter(pattern.fullmatch, found)))
+
+    needs += [
+        {"env": owner.get(key)}
+        for owner in owners
+        for key in ("primaryenv", "requiredenvironmentvariables")
+    ]
+    return Requirements(
+        bins=names(_PROGRAM, "bins", "commands"),
+        any_bins=names(_PROGRAM, "anybins"),
+        env=names(_VARIABLE, "env", "envvars"),
+    )
+
+
+def _names(values: Iterable[object]) -> Iterator[str]:
+    for value in values:
+        for item in value[:100] if isinstance(value, list) else [value]:
+            name = item.get("name") if isinstance(item, dict) else item
+            if isinstance(name, str):
+                yield from name[:1000].replace(",", " ").split()
