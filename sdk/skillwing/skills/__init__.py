@@ -1,0 +1,24 @@
+"""Find, read and load Agent Skills: folders that hold a SKILL.md."""
+
+from skillwing.skills.catalogue import BUNDLED
+from skillwing.skills.errors import Problem, SkillError, SkillNotFound
+from skillwing.skills.library import SkillLibrary
+from skillwing.skills.parse import format_skill, parse_skill
+from skillwing.skills.search import Match
+from skillwing.skills.skill import Requirements, Skill
+from skillwing.skills.skillset import Candidate, SkillSet
+
+__all__ = [
+    "BUNDLED",
+    "Candidate",
+    "Match",
+    "Problem",
+    "Requirements",
+    "Skill",
+    "SkillError",
+    "SkillLibrary",
+    "SkillNotFound",
+    "SkillSet",
+    "format_skill",
+    "parse_skill",
+]
