@@ -56,7 +56,7 @@ async def checkout(
     *,
     update: bool,
     tokens: Mapping[str, str] = {},
-    limits: GitLimits = GitLimits(),  # noqa: B008 (frozen)
+    limits: GitLimits = GitLimits(),
 ) -> Checkout:
     """Return the files at an address. Without `update`, a cached copy needs no network.
 

@@ -1,0 +1,86 @@
+"""The capabilities that are our own tools, because the harness's versions are unsafe.
+
+Its shell leaks the environment, its URL reader fetches loopback addresses, and the calls of its
+named subagents reach neither hooks nor policies.
+"""
+
+import uuid
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from skillwing.capabilities import Capability, Subagent
+from skillwing.errors import Refused, UsageError
+from skillwing.events import (
+    Event,
+    ModelCalled,
+    SubagentEnded,
+    SubagentStarted,
+    ToolEnded,
+    ToolStarted,
+)
+from skillwing.sandbox import Sandbox
+from skillwing.tools import Tool
+from skillwing.turn import Turn
+
+if TYPE_CHECKING:
+    from skillwing.agent import Agent
+
+OURS = frozenset({Capability.SHELL, Capability.READ_URL, Capability.SUBAGENTS})
+GENERAL = "general"
+
+
+def shell(sandbox: Sandbox) -> Tool:
+    async def run_command(command: str) -> str:
+        """Run a bash command in the workspace, in a sandbox with no network."""
+        return str(await sandbox.run(command))
+
+    return Tool(run_command, runs_commands=True)
+
+
+async def read_url(url: str) -> str:
+    """Read a public web page as text."""
+    from skillwing.web import read_page
+
+    page = await read_page(url)
+    return f"{page.title}\n\n{page.text[:20_000]}"
+
+
+def subagents(parent: "Agent", named: Sequence[Subagent], general: bool) -> Tool:
+    """The tool that runs a subagent. The general one has its parent's tools, but no subagents."""
+    kinds: dict[str, Subagent | None] = {subagent.name: subagent for subagent in named}
+    lines = [f"{subagent.name}: {subagent.description}" for subagent in named]
+    if general:
+        kinds[GENERAL] = None
+        lines.append(f"{GENERAL}: has your tools")
+
+    async def invoke_subagent(task: str, name: str = GENERAL) -> str:
+        if name not in kinds:
+            raise UsageError(f"There is no subagent {name}. There are: {', '.join(kinds)}.")
+        return await _delegate(parent, kinds[name], name, task)
+
+    description = (
+        "Give a self-contained task to a subagent, which sees nothing of this conversation, "
+        "and get its answer. Calls made together run side by side. Subagents:\n" + "\n".join(lines)
+    )
+    return Tool(invoke_subagent, description=description)
+
+
+async def _delegate(parent: "Agent", kind: Subagent | None, name: str, task: str) -> str:
+    id, turn = uuid.uuid4().hex[:8], parent._turn
+    assert turn is not None
+
+    async def forward(event: Event) -> None:
+        if isinstance(event, ToolStarted | ToolEnded | ModelCalled):
+            await turn.emit(event)
+
+    child = parent._child(kind)
+    await turn.emit(SubagentStarted(id, name, task))
+    try:
+        reply = await child._play(Turn(child, forward, parent=turn, subagent=id), (task,))
+    finally:
+        await child.reset()
+        await child.close()
+        await turn.emit(SubagentEnded(id, name))
+    if reply.reason != "done":
+        raise Refused(f"The subagent was cut short. So far it said: {reply.text}")
+    return reply.text

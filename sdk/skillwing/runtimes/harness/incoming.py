@@ -1,0 +1,119 @@
+"""The harness's frames as events and errors. Fields we do not know are skipped."""
+
+import json
+import re
+from typing import Any
+
+from skillwing import errors
+from skillwing.capabilities import Capability
+from skillwing.events import Event, ModelCalled, TextDelta, ThoughtDelta, ToolCall, Usage
+
+Json = dict[str, Any]
+
+# Hooks name some built-in tools differently from how the model calls them.
+_HOOK_NAMES = {
+    "list_directory": Capability.LIST_FILES.value,
+    "find_file": Capability.FIND_FILES.value,
+    "search_directory": Capability.SEARCH_FILES.value,
+    "create_file": Capability.WRITE_FILE.value,
+    "edit_file": Capability.EDIT_FILE.value,
+}
+_EMPTY_REPLIES = 3
+
+
+class Reader:
+    """Follows one turn. Raises when the turn is bound to fail."""
+
+    def __init__(self, used: Usage) -> None:
+        self.used = used  # The harness reports the conversation's running total.
+        self.inputs = 0  # The prompts that the harness has taken in, steering included.
+        self._text_step: int | None = None
+        self._partial = False
+        self._empty = 0
+
+    def events(self, frame: Json) -> list[Event]:
+        if update := frame.get("usageUpdate"):
+            before, self.used = self.used, usage(update.get("total", {}))
+            return [ModelCalled(self.used - before)]
+        if "toolCall" in frame or "callHookRequest" in frame:
+            self._empty, self._partial = 0, False
+        return self._step(frame.get("stepUpdate", {}))
+
+    def _step(self, step: Json) -> list[Event]:
+        source = step.get("source")
+        if source == "SOURCE_USER" and step.get("state") == "STATE_DONE":
+            self.inputs += 1
+            self._partial = False
+        if step.get("state") == "STATE_ERROR":
+            if source == "SOURCE_SYSTEM":
+                self._trouble(step.get("text", ""))
+            return []
+        if source != "SOURCE_MODEL" or step.get("target") != "TARGET_USER" or "finish" in step:
+            return []
+        events: list[Event] = []
+        if thought := step.get("thinkingDelta"):
+            events.append(ThoughtDelta(thought))
+        if text := step.get("textDelta"):
+            gap = "" if self._text_step in (None, step["stepIndex"]) else "\n\n"
+            self._text_step, self._partial, self._empty = step["stepIndex"], True, 0
+            events.append(TextDelta(gap + text))
+        return events
+
+    def _trouble(self, text: str) -> None:
+        """The harness would try again by itself: for some faults without end, or to no purpose."""
+        if "content safety filters" in text:
+            raise errors.SafetyBlock
+        if "cannot both be empty" in text:
+            self._empty += 1
+            if self._empty >= _EMPTY_REPLIES:
+                raise errors.EmptyAnswer
+        elif "retryable error" in text and self._partial:
+            # The model would either repeat or continue its half answer, and we cannot tell which.
+            raise errors.StreamCut
+
+
+def usage(counts: Json) -> Usage:
+    def count(name: str) -> int:
+        return int(counts.get(f"{name}TokenCount", 0))
+
+    return Usage(count("prompt"), count("candidates") + count("thoughts"), count("cachedContent"))
+
+
+def is_idle(frame: Json) -> bool:
+    state = frame.get("trajectoryStateUpdate", {}).get("state")
+    return state in ("STATE_FULLY_IDLE", "STATE_CANCELLED")
+
+
+def own_call(call: Json) -> ToolCall:
+    return ToolCall(call["id"], call["name"], json.loads(call.get("argumentsJson") or "{}") or {})
+
+
+def hooked_call(hook: Json) -> ToolCall:
+    name, arguments = hook["toolName"], json.loads(hook.get("argumentsJson") or "{}") or {}
+    if server := hook.get("serverName"):
+        return ToolCall(hook["callId"], f"{server}/{name}", arguments)
+    return ToolCall(hook["callId"], _HOOK_NAMES.get(name, name), arguments)
+
+
+def model_error(text: str) -> errors.ModelError:
+    """The harness reports a failed model call as Go's rendering of the service's error."""
+    found = re.search(r"(?s)Error (\d{3}), Message: (.*?), Status: ", text) or re.search(
+        r"(?s)(?:status|HTTP)(?: code)?:? (\d{3})\b[: ]*(.*)", text
+    )
+    status, said = (int(found[1]), found[2][:300]) if found else (0, text[:300])
+    if status in (401, 403) or "API_KEY_INVALID" in text or "API key" in said:
+        return errors.KeyRejected(said)
+    if status == 429:
+        delay = re.search(r"retryDelay:([\d.]+)s", text)
+        return errors.QuotaExceeded(text, float(delay[1]) if delay else None)
+    if status == 404:
+        return errors.ModelNotFound(said)
+    if status:
+        return errors.Overloaded(said) if status >= 500 else errors.RequestRejected(said)
+    if "safety filters" in text:
+        return errors.SafetyBlock(said)
+    if "EOF" in text:
+        return errors.StreamCut(said)
+    if "unreachable" in text or "dial tcp" in text:
+        return errors.Unreachable(text.rpartition(": ")[2])
+    return errors.ModelError(said)

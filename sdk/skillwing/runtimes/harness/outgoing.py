@@ -1,0 +1,158 @@
+"""The messages we send to the harness, in protobuf's JSON form."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, assert_never
+
+from skillwing.capabilities import Capability, McpServer
+from skillwing.errors import UsageError
+from skillwing.events import ToolEnded
+from skillwing.media import Media
+from skillwing.models import Gemini, LocalModel, Model, Vertex
+from skillwing.runtimes import Spec
+from skillwing.tools import ToolSchema
+
+Json = dict[str, Any]
+
+HALT: Json = {"haltRequest": True}
+_SWITCHES = {
+    Capability.LIST_FILES: "listDir",
+    Capability.VIEW_FILE: "viewFile",
+    Capability.FIND_FILES: "find",
+    Capability.SEARCH_FILES: "grepSearch",
+    Capability.WRITE_FILE: "writeToFile",
+    Capability.EDIT_FILE: "fileEdit",
+    Capability.SEARCH_WEB: "searchWeb",
+    Capability.GENERATE_IMAGE: "generateImage",
+}
+# Unless a schema declares these, the harness adds them as required, with 450 bytes of prose.
+_LABELS = {"toolAction": {"type": "string"}, "toolSummary": {"type": "string"}}
+
+
+def config(spec: Spec, conversation: str, app_data: Path) -> Json:
+    """The workspace is left out, so that no file the model writes can configure the harness."""
+    retry = {"maxRetries": spec.retries, "initialSleepDurationMs": 500, "exponentialMultiplier": 2}
+    settings = {
+        "cascadeId": conversation,
+        "sessionContinuationMode": "CREATE_OR_RESUME",
+        "appDataDir": str(app_data),
+        "systemInstructions": {"custom": {"part": [{"text": spec.instructions}]}},
+        "models": _models(spec.model),
+        "tools": [_tool(schema) for schema in spec.tools],
+        "harnessSideTools": {_SWITCHES[c]: {"enabled": True} for c in sorted(spec.builtins)},
+        "mcpServers": [_mcp(server) for server in spec.mcp_servers],
+        "enabledHooks": [f"LIFECYCLE_HOOK_{h}" for h in ("PRE_TOOL", "POST_TOOL", "ON_TOOL_ERROR")],
+        "retryConfig": {"apiRetry": retry},
+    }
+    if spec.output_schema:
+        settings["finishToolSchemaJson"] = spec.output_schema
+    return {"config": settings}
+
+
+def credentials(spec: Spec) -> list[str]:
+    """The values in `config` that must never be shown."""
+    values = [getattr(spec.model, "api_key", "")]
+    for server in spec.mcp_servers:
+        values += [*server.env.values(), *server.headers.values(), server.url or ""]
+    return [value for value in values if len(value) >= 8]
+
+
+def user_input(prompt: Sequence[str | Media]) -> Json:
+    parts = [
+        {"text": part}
+        if isinstance(part, str)
+        else {"media": {"mimeType": part.mime_type, "data": base64.b64encode(part.data).decode()}}
+        for part in prompt
+    ]
+    return {"userInput": {"parts": parts}}
+
+
+def tool_response(result: ToolEnded) -> Json:
+    if result.outcome != "ok":
+        return {"toolResponse": {"id": result.call.id, "errorMessage": result.output}}
+    body = json.dumps({"result": result.output}, ensure_ascii=False)
+    return {"toolResponse": {"id": result.call.id, "responseJson": body}}
+
+
+def hook_done(request: str) -> Json:
+    return {"callHookResponse": {"requestId": request, "emptyResult": {}}}
+
+
+def tool_allowed(request: str, changed: Mapping[str, Any] | None = None) -> Json:
+    result: Json = {"decision": "ALLOW"}
+    if changed is not None:
+        result["modifiedArgs"] = _struct(changed)
+    return {"callHookResponse": {"requestId": request, "preToolResult": result}}
+
+
+def tool_denied(request: str, reason: str) -> Json:
+    result = {"decision": "DENY", "reason": reason}
+    return {"callHookResponse": {"requestId": request, "preToolResult": result}}
+
+
+def _models(model: Model) -> list[Json]:
+    text = {"name": model.name, "types": ["MODEL_TYPE_TEXT"]}
+    base = {"baseUrl": model.base_url.rstrip("/")} if model.base_url else {}
+    match model:
+        case LocalModel():
+            return [text | {"gemmaEndpoint": {"baseUrl": base["baseUrl"].removesuffix("/v1")}}]
+        case Gemini(api_key=""):
+            raise UsageError(
+                "There is no Gemini API key. Get one at https://aistudio.google.com/apikey "
+                "and set GEMINI_API_KEY, or pass model=Gemini(api_key=...)."
+            )
+        case Gemini():
+            endpoint = {"geminiApiEndpoint": base | {"apiKey": model.api_key}}
+        case Vertex(api_key=""):
+            where = {"project": model.project, "location": model.location}
+            endpoint = {"vertexEndpoint": base | where}
+        case Vertex():
+            endpoint = {"vertexEndpoint": base | {"apiKey": model.api_key}}
+        case _:
+            assert_never(model)
+    return [text | endpoint, {"name": model.image_model, "types": ["MODEL_TYPE_IMAGE"]} | endpoint]
+
+
+def _tool(schema: ToolSchema) -> Json:
+    parameters = json.loads(schema.parameters)
+    parameters["properties"] |= _LABELS
+    return {
+        "name": schema.name,
+        "description": schema.description,
+        "parametersJsonSchema": json.dumps(parameters),
+        "deferLoading": schema.deferred,
+    }
+
+
+def _mcp(server: McpServer) -> Json:
+    if bool(server.command) == bool(server.url):
+        raise UsageError(f"Give the MCP server {server.name} either a command or a url.")
+    transport = (
+        {"http": {"url": server.url, "headers": dict(server.headers)}}
+        if server.url
+        else {"stdio": {"command": server.command, "args": [*server.args], "env": {**server.env}}}
+    )
+    # Otherwise the model must read each tool's schema from a file outside its workspace.
+    return {"name": server.name, "forceAllToolsEager": True} | transport
+
+
+def _struct(mapping: Mapping[str, Any]) -> Json:
+    return {"fields": [{"name": key, "value": _value(value)} for key, value in mapping.items()]}
+
+
+def _value(value: object) -> Json:
+    match value:
+        case None:
+            return {"nullValue": None}
+        case bool():
+            return {"boolValue": value}
+        case int() | float():
+            return {"numberValue": value}
+        case Mapping():
+            return {"structValue": _struct(value)}
+        case list() | tuple():
+            return {"listValue": {"values": [_value(item) for item in value]}}
+        case _:
+            return {"stringValue": str(value)}
