@@ -1,0 +1,1 @@
+"""The only package that knows Telegram: updates in, letters and live views out."""

@@ -1,0 +1,3 @@
+from skillwing_bot.cli import main
+
+main()

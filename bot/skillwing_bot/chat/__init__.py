@@ -1,0 +1,1 @@
+"""Chats and their turns. Nothing here knows of Telegram."""

@@ -1,0 +1,181 @@
+"""What all chats share, and their start and end."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from skillwing import Harness, SkillLibrary, SkillwingError
+from skillwing.skills.install import SkillStore
+from skillwing_bot.access import Access
+from skillwing_bot.chat.budget import Budget
+from skillwing_bot.chat.channel import Channel
+from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.questions import Questions
+from skillwing_bot.chat.session import ChatSession
+from skillwing_bot.messages import Address, Letter
+from skillwing_bot.settings import Settings
+from skillwing_bot.skills import open_skills
+from skillwing_bot.speech import Speech
+from skillwing_bot.store import Database, Session, StoreError, chats, inbox, outbox
+from skillwing_bot.store.tables import Chat
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+OPEN_CONVERSATIONS = 64
+"""Beyond this many, the quietest are closed early. A running turn's never is."""
+FINISH_SECONDS = 5
+"""How long turns may run on at shutdown. With delivery, it stays within Docker's ten."""
+
+
+class Assistant:
+    library: SkillLibrary
+    skill_store: SkillStore
+
+    def __init__(self, settings: Settings, db: Database, features: Feature, channel: Channel) -> None:
+        self.settings, self.db, self.features, self.channel = settings, db, features, channel
+        self.access = Access(db, settings.telegram_chat_id)
+        self.questions = Questions()
+        self.budget = Budget(self)
+        self.harness = Harness(
+            settings.data_dir / "harness", binary=settings.antigravity_harness_path
+        )
+        self.speech = _speech(settings)
+        self.tools = features.tools(settings)
+        self.sessions: dict[Address, ChatSession] = {}
+        self.suspects = asyncio.Lock()
+        """Held by a request that has been through two crashes, so that it crashes alone."""
+        self.menu_changed = asyncio.Event()
+        """Set it when the commands that features offer may have changed."""
+        self.closing = False
+        self._resting: dict[ChatSession, None] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Take up what the last run left, and at the end finish or park what is running."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._cancel_tasks)
+            stack.push_async_callback(self.speech.close)
+            self.spawn(self._warm_up())
+            await self.access.load()
+            await self.budget.load()
+            self.library, self.skill_store = await open_skills(self.settings)
+            stack.push_async_callback(self.library.close)
+            for problem in self.library.problems:
+                log.warning("Skill not loaded: %s", problem)
+            stack.push_async_callback(self._close_chats)
+            await self._recover()
+            for service in self.features.service:
+                self.spawn(service(self))
+            yield
+
+    async def chat(self, address: Address) -> ChatSession:
+        return self.sessions.get(address) or self.session_of(await self.commit(chats.at, address))
+
+    def session_of(self, record: Chat) -> ChatSession:
+        if record.address not in self.sessions:
+            self.sessions[record.address] = ChatSession(self, record)
+        return self.sessions[record.address]
+
+    def queue_depth(self, address: Address) -> int:
+        return len(self.sessions[address].queue) if address in self.sessions else 0
+
+    async def try_commit(
+        self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a transaction, and deliver the letters it wrote even if the caller is cancelled."""
+
+        def transaction(session: Session) -> tuple[T, list[Letter]]:
+            return change(session, *args, **kwargs), session.info.get("letters", [])
+
+        async def run() -> T:
+            result, letters = await self.db.run(transaction)
+            for letter in letters:
+                self.channel.deliver(letter)
+            return result
+
+        return await asyncio.shield(run())
+
+    async def commit(
+        self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """As `try_commit`, but it outwaits a full disk, because the work in hand would be lost."""
+        while True:
+            try:
+                return await self.try_commit(change, *args, **kwargs)
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(2)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run in the background until shutdown. A failure is logged."""
+        task = asyncio.create_task(work, name=work.__qualname__)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def rests(self, chat: ChatSession, resting: bool) -> None:
+        """Note that a chat has an open conversation and nothing to do, or no longer."""
+        self._resting.pop(chat, None)
+        if resting:
+            self._resting[chat] = None
+        if len(self._resting) > OPEN_CONVERSATIONS:
+            quietest = next(iter(self._resting))
+            del self._resting[quietest]
+            quietest.wake()
+
+    async def move(self, old: int, new: int) -> None:
+        """A group has a new id."""
+        if self.access.allows(old):
+            await self.access.move(old, new)
+        for address in [address for address in self.sessions if address.peer == old]:
+            if (moved := Address(new, address.topic)) not in self.sessions:
+                self.sessions[moved] = self.sessions.pop(address)
+                self.sessions[moved].record.peer = new
+
+    async def _warm_up(self) -> None:
+        async with self.harness.hold():
+            await asyncio.sleep(self.settings.idle_seconds)
+
+    async def _recover(self) -> None:
+        for letter in await self.db.run(outbox.pending):
+            if self.channel.serves(letter.address):
+                self.channel.deliver(letter)
+        rows = [row for row in await self.db.run(inbox.open_rows) if self.channel.serves(row[0])]
+        sessions = {address: await self.chat(address) for address in {row[0] for row in rows}}
+        for address, row in rows:
+            sessions[address].receive(row)
+
+    async def _close_chats(self) -> None:
+        self.closing = True
+        await asyncio.gather(*(chat.close(FINISH_SECONDS) for chat in self.sessions.values()))
+
+    async def _cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            expected = isinstance(error, SkillwingError)
+            log.error("%s failed: %s", task.get_name(), error, exc_info=None if expected else error)
+
+
+def _speech(settings: Settings) -> Speech:
+    project = settings.vertex_project
+    return Speech(
+        api_key=settings.api_key or None,
+        base_url=settings.google_gemini_base_url,
+        transcription_model=settings.gemini_transcription_model,
+        speech_model=settings.speech_model,
+        voice=settings.voice,
+        whisper=settings.whisper,
+        vertex=(project, settings.vertex_location) if project else None,
+        idle_seconds=settings.idle_seconds,
+        timeout=settings.stall_seconds,
+    )

@@ -1,0 +1,74 @@
+"""What people send besides text. A voice note becomes words, and anything else a file."""
+
+import asyncio
+import re
+import tempfile
+from pathlib import Path
+
+from skillwing import MAX_MEDIA_BYTES, MEDIA_TYPES, Media, Usage
+from skillwing.sandbox import Sandbox
+from skillwing_bot.chat.request import Request
+from skillwing_bot.messages import Attachment, Outgoing
+from skillwing_bot.store import Session, inbox, outbox
+
+UPLOADS = "uploads"
+ECHO = "🎙"
+
+
+async def transcribe(request: Request) -> None:
+    """Echo a voice note's words and put them in its place, so that it is transcribed once."""
+    assistant, chat, row = request.assistant, request.chat, request.rows[0]
+    if not ((voice := row.incoming.attachment) and voice.voice):
+        return
+    assistant.budget.check(chat)
+    request.busy(f"{ECHO} Listening")
+    data = await assistant.channel.download(voice)
+    with tempfile.NamedTemporaryFile(dir=chat.folder, prefix="voice-") as file:
+        await asyncio.to_thread(Path(file.name).write_bytes, data)
+        heard = await assistant.speech.transcribe(Path(file.name), voice.mime_type)
+    text = "\n".join(filter(None, (heard.text, row.incoming.text)))
+    row.incoming = row.incoming.model_copy(update={"text": text, "attachment": None, "spoken": True})
+    echo = Outgoing(text=f"{heard.flag or ECHO} {heard.text}", reply_to=row.incoming.message_id)
+
+    def store(session: Session) -> None:
+        inbox.rewrite(session, row)
+        outbox.add(session, chat.record, echo)
+        assistant.budget.charge(session, chat, Usage(heard.input_tokens, heard.output_tokens))
+
+    await assistant.commit(store)
+
+
+async def fetch(request: Request) -> list[Media]:
+    """Put the request's files in the workspace. Returns those that the model can take directly."""
+    media: list[Media] = []
+    for row in request.rows:
+        if not (attachment := row.incoming.attachment):
+            continue
+        request.busy("📎 Fetching")
+        data = await request.assistant.channel.download(attachment)
+        path = request.chat.workspace / UPLOADS / f"{row.id}-{safe_name(attachment.name)}"
+        await asyncio.to_thread(_save, request.chat.sandbox(), path, data)
+        room = MAX_MEDIA_BYTES - sum(len(each.data) for each in media)
+        if direct := _is_media(attachment) and 0 < len(data) <= room:
+            media.append(Media(data, attachment.mime_type))
+        how = "attached" if direct else "not attached; use your tools on it"
+        request.files[row.id] = f"[File {path}: {attachment.mime_type}, {len(data):,} bytes, {how}]"
+    return media
+
+
+def safe_name(name: str) -> str:
+    """One harmless path component that keeps the name readable and its extension."""
+    cleaned = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).strip("._") or "file"
+    stem, dot, extension = cleaned.rpartition(".") if "." in cleaned else (cleaned, "", "")
+    return f"{stem[:45]}{dot}{extension[:10]}"
+
+
+def _is_media(attachment: Attachment) -> bool:
+    # Text is cheaper to read in part with a tool than to carry whole in every request.
+    textual = attachment.mime_type.startswith("text/") or attachment.mime_type.endswith("json")
+    return attachment.mime_type in MEDIA_TYPES and not textual and "gif" not in attachment.mime_type
+
+
+def _save(sandbox: Sandbox, path: Path, data: bytes) -> None:
+    with sandbox.create(path) as file:
+        file.write(data)

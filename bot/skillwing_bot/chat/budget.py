@@ -1,0 +1,78 @@
+"""Daily token budgets, for each chat and for all of them."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from skillwing import SkillwingError, Usage
+from skillwing_bot.messages import Outgoing
+from skillwing_bot.store import Session, chats, outbox, spending
+from skillwing_bot.store.spending import EVERYONE
+
+if TYPE_CHECKING:
+    from skillwing_bot.chat.assistant import Assistant
+    from skillwing_bot.chat.session import ChatSession
+
+WARN_AT = 0.8
+KEY = "budget"
+
+
+class OverBudget(SkillwingError):
+    def __init__(self, scope: str, used: int, limit: int, peer: int) -> None:
+        self.scope, self.doubled = scope, 2 * max(used, limit)
+        whose = "This chat's" if scope == "chat" else "The overall"
+        target = peer if scope == "chat" and peer > 0 else scope
+        super().__init__(
+            f"{whose} daily budget of {limit:,} tokens is used up. It starts again at midnight "
+            f"UTC, or the owner can raise it with /budget {target} {self.doubled}."
+        )
+
+
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+class Budget:
+    def __init__(self, assistant: "Assistant") -> None:
+        self._assistant = assistant
+        self._day = ""
+        self._used: Counter[int] = Counter()
+        self.total = assistant.settings.total_budget
+
+    async def load(self) -> None:
+        self._day = today()
+        self._used = Counter(await self._assistant.db.run(spending.totals, self._day))
+        self.total = int(await self._assistant.db.run(chats.setting, KEY) or self.total)
+
+    def limits(self, chat: "ChatSession") -> list[tuple[str, int, int]]:
+        """Each budget that applies: its scope, what is used of it today, and its size."""
+        if self._day != today():
+            self._day, self._used = today(), Counter()
+        own = int(chat.preferences.get(KEY) or self._assistant.settings.chat_budget)
+        return [("chat", self._used[chat.id], own), ("total", self._used[EVERYONE], self.total)]
+
+    def check(self, chat: "ChatSession") -> None:
+        for scope, used, limit in self.limits(chat):
+            if used >= limit:
+                raise OverBudget(scope, used, limit, 0 if chat.is_owners else chat.address.peer)
+
+    def charge(self, session: Session, chat: "ChatSession", usage: Usage) -> None:
+        """Within a transaction: count tokens, and warn when a budget is nearly used."""
+        if not usage.total:
+            return
+        before = self.limits(chat)
+        spending.add(session, self._day, chat.id, usage)
+        self._used.update({chat.id: usage.total, EVERYONE: usage.total})
+        for scope, used, limit in before:
+            if used < limit * WARN_AT <= used + usage.total:
+                whose = "this chat's" if scope == "chat" else "the overall"
+                share = min(1, (used + usage.total) / limit)
+                text = f"{share:.0%} of {whose} daily token budget is used. See /usage."
+                outbox.add(session, chat.record, Outgoing(text=f"⚠️ {text}"))
+
+    async def set(self, chat: "ChatSession", scope: str, tokens: int) -> None:
+        if scope == "chat":
+            await chat.prefer(KEY, str(tokens))
+        else:
+            await self._assistant.commit(chats.set_setting, KEY, str(tokens))
+            self.total = tokens

@@ -1,0 +1,26 @@
+"""What a chat needs from the place where people read it: Telegram, or a terminal."""
+
+from pathlib import Path
+from typing import Protocol
+
+from skillwing_bot.chat.view import View
+from skillwing_bot.messages import Address, Attachment, Letter
+
+
+class Channel(Protocol):
+    def serves(self, address: Address) -> bool:
+        """The bot and a terminal can share a data folder, each minding only its own chats."""
+
+    def deliver(self, letter: Letter) -> None:
+        """Send a committed letter, after those before it, and then remove it from the outbox."""
+
+    def show(self, address: Address, view: View | None) -> None:
+        """Show a turn in progress, or nothing. Only the newest view matters."""
+
+    async def download(self, attachment: Attachment) -> bytes:
+        """Raises a `SkillwingError` that names the cause."""
+
+
+def spooled(data_dir: Path, name: str) -> Path:
+    """Where the file of an `Outgoing` waits."""
+    return data_dir / "outbox" / name

@@ -1,0 +1,124 @@
+"""Taking messages and button presses in. Each is stored, or refused aloud, before it is confirmed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from skillwing_bot.chat.questions import ANSWER
+from skillwing_bot.messages import Address, Arrival, Button, Incoming, Outgoing, Person, Role
+from skillwing_bot.store import Session, chats, inbox, outbox, secrets
+from skillwing_bot.store.inbox import Row
+from skillwing_bot.store.tables import Chat, Secret
+
+if TYPE_CHECKING:
+    from skillwing_bot.chat.assistant import Assistant
+
+MAX_TEXT = 200_000
+MAX_FILE_BYTES = 20 * 2**20
+MAX_VOICE_MINUTES = 30
+MAX_QUEUE = 200
+REMOVE_SECRET = "secret.remove"
+EXPIRED = "That button has expired or was already used. Ask again if you still need it."
+
+
+async def accept(assistant: "Assistant", arrivals: Sequence[Arrival]) -> None:
+    """Commit arrivals whose access was checked, then set their chats to work."""
+    depth = Counter({a.address: assistant.queue_depth(a.address) for a in arrivals})
+
+    def store(session: Session) -> list[tuple[Chat, Row | Secret]]:
+        taken: list[tuple[Chat, Row | Secret]] = []
+        for arrival in arrivals:
+            if inbox.has(session, arrival.key):
+                continue
+            chat, incoming = chats.at(session, arrival.address), arrival.incoming
+            is_command = incoming.command in assistant.features.commands
+            depth[arrival.address] += 1
+            if not is_command and (secret := _divert(session, chat, incoming)):
+                taken.append((chat, secret))
+            elif refusal := _refusal(incoming, 0 if is_command else depth[arrival.address]):
+                outbox.add(session, chat, Outgoing(text=refusal, reply_to=incoming.message_id))
+            else:
+                taken.append((chat, inbox.add(session, chat.id, arrival.key, incoming)))
+                continue
+            inbox.add_handled(session, chat.id, arrival.key)
+        return taken
+
+    for chat, item in await assistant.try_commit(store):
+        if isinstance(item, Secret):
+            assistant.questions.give_secret(chat.id, item.value)
+        else:
+            assistant.session_of(chat).receive(item)
+
+
+async def press(
+    assistant: "Assistant", key: str | None, address: Address, person: Person, data: str, message: int
+) -> str:
+    """Act on a button whose data is `menu:index`. Returns a notice for the presser, or ""."""
+    token, _, index = data.rpartition(":")
+    role, questions = assistant.access.role(person, address), assistant.questions
+    chat = await assistant.chat(address)
+
+    def store(session: Session) -> str | Button | Row:
+        if inbox.has(session, key):
+            return ""
+        found = index.isdecimal() and outbox.pressed(session, chat.id, token, int(index))
+        if not found:
+            return EXPIRED
+        menu, button = found
+        handler = assistant.features.actions.get(button.action)
+        if menu.only not in (None, person.id) or role < (handler.role if handler else Role.MEMBER):
+            return "That button is for someone else."
+        if button.closes:
+            outbox.close(session, menu)
+            outbox.add(session, chat.record, Outgoing(replaces=message))
+        if handler:
+            pressed = Incoming(
+                sender=person, text=button.argument, action=button.action, message_id=message
+            )
+            return inbox.add(session, chat.id, key, pressed)
+        inbox.add_handled(session, chat.id, key)
+        if button.action == ANSWER and questions.is_open(button):
+            return button
+        outbox.add(session, chat.record, Outgoing(text=EXPIRED, reply_to=message))
+        return EXPIRED
+
+    match await assistant.try_commit(store):
+        case Row() as row:
+            chat.receive(row)
+        case Button() as button:
+            questions.answer(button)
+            return button.label
+        case str(notice):
+            return notice
+    return ""
+
+
+def _divert(session: Session, chat: Chat, incoming: Incoming) -> Secret | None:
+    """Keep an awaited secret out of the inbox, and so out of everything downstream."""
+    typed = incoming.verbatim and incoming.text.strip() and not incoming.attachment
+    if not (typed and chat.address.private and (secret := secrets.take(session, chat.id, incoming))):
+        return None
+    undo = Button(label="Remove it", action=REMOVE_SECRET, argument=f"{secret.name} {secret.skill}")
+    text = f"🔑 I saved that as {secret.name} for {secret.skill}, and deleted your message."
+    outbox.add(session, chat, Outgoing(deletes=incoming.message_id))
+    outbox.add(session, chat, Outgoing(text=text, buttons=[[undo]]))
+    return secret
+
+
+def _refusal(incoming: Incoming, depth: int) -> str | None:
+    attachment = incoming.attachment
+    if len(incoming.text) > MAX_TEXT:
+        return f"That is over {MAX_TEXT:,} characters, which is too long. Send it as a file."
+    if attachment and attachment.size > MAX_FILE_BYTES:
+        return (
+            f"That file is too large: {attachment.size / 2**20:.0f} MB, where the limit is "
+            f"{MAX_FILE_BYTES >> 20} MB. Send a smaller one, or a link to it."
+        )
+    if attachment and attachment.voice and attachment.seconds > MAX_VOICE_MINUTES * 60:
+        return f"That voice note is too long. Keep each under {MAX_VOICE_MINUTES} minutes."
+    if depth > MAX_QUEUE:
+        return (
+            f"{MAX_QUEUE} messages are already waiting here, so I did not take this one. "
+            "Send it again later, or /stop to drop the queue."
+        )
+    return None

@@ -1,0 +1,130 @@
+"""One piece of work for a chat: some messages, a command or a pressed button."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from skillwing import Refused, ToolContext, Usage
+from skillwing_bot.chat.view import View
+from skillwing_bot.messages import Button, Incoming, Outgoing, Role
+from skillwing_bot.store import Session, inbox, outbox
+from skillwing_bot.store.inbox import Row
+
+if TYPE_CHECKING:
+    from skillwing_bot.chat.session import ChatSession
+
+Buttons = Sequence[Sequence[Button]]
+_WHO = {Role.USER: "a user whom the owner has let in", Role.OWNER: "the owner"}
+
+
+class Request:
+    """It has its sender's rights, and settles exactly the inbox rows it was given."""
+
+    def __init__(self, chat: "ChatSession", rows: list[Row]) -> None:
+        self.chat, self.assistant, self.rows = chat, chat.assistant, rows
+        self.id = rows[0].id
+        self.sender = rows[0].incoming.sender
+        self.effects = list(rows[0].effects)
+        """What has been done for this request that doing again would repeat."""
+        self.notes: list[str] = []
+        """Text that the model should read ahead of the message."""
+        self.files: dict[int, str] = {}
+        """For each row with a file, a line that tells the model where it is."""
+        self.view = View(time.monotonic())
+        self.unbilled = Usage()
+        self.settled = False
+        self.to_model = False
+        """It has become a turn of the model's."""
+        self.waiting = 0
+        """Open questions to a person."""
+        self.showing = False
+
+    @property
+    def incoming(self) -> Incoming:
+        return self.rows[0].incoming
+
+    @property
+    def text(self) -> str:
+        """A command's arguments, a button's argument, or the first message's text."""
+        return self.incoming.arguments
+
+    @property
+    def role(self) -> Role:
+        return self.assistant.access.role(self.sender, self.chat.address)
+
+    def require(self, role: Role) -> None:
+        if self.role < role:
+            raise Refused(f"Only {_WHO.get(role, 'a member')} can do that. Ask them to.")
+
+    async def say(self, text: str, buttons: Buttons = (), **options: Any) -> None:
+        """Send a message. The text stays as written, unless `markdown=True`."""
+        await self.chat.post(Outgoing(text=text, buttons=buttons, **options))
+
+    async def show(self, text: str, buttons: Buttons = (), **options: Any) -> None:
+        """As `say`, but for a pressed button it replaces the message that had the button."""
+        replaces = self.incoming.message_id if self.incoming.action else None
+        await self.say(text, buttons, replaces=replaces, **options)
+
+    async def ask(
+        self,
+        text: str,
+        choices: Sequence[str] = ("Allow", "Deny"),
+        *,
+        role: Role = Role.USER,
+        extra: Sequence[Button] = (),
+    ) -> int | None:
+        """Wait for the sender to pick one, consent first. None if the question expired.
+
+        A question for the owner goes to the owner. One above the sender's rights is refused.
+        """
+        return await self.assistant.questions.ask(self, text, choices, role, extra)
+
+    async def will(self, effect: str) -> None:
+        """Record a side effect just before causing it, so that recovery never repeats it unasked."""
+        self.effects.append(effect if len(effect) <= 200 else f"{effect[:199]}…")
+        await self.assistant.commit(inbox.change, self.rows[:1], effects=list(self.effects))
+
+    def display(self, view: View | None = None) -> None:
+        self.view, self.showing = view or self.view, True
+        shown = None if self.waiting or self.settled else self.view
+        self.assistant.channel.show(self.chat.address, shown)
+
+    def busy(self, activity: str) -> None:
+        """Show a status line. Only for a turn or a queued handler, since a chat has one."""
+        self.display(replace(self.view, activity=activity))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a person is asked, the turn's clocks stand still and its status line is gone."""
+        self.waiting += 1
+        try:
+            if self.showing:
+                self.display()
+            with self.chat.conversation.waiting():
+                yield
+        finally:
+            self.waiting -= 1
+            if self.showing:
+                self.display()
+
+    async def settle(
+        self, *outgoing: Outgoing, also: Callable[[Session], object] | None = None
+    ) -> None:
+        """Close the rows, post the last messages and do `also`, all or nothing."""
+        self.settled = True
+        rows, turn = list(self.rows), self.id if self.to_model else None
+
+        def close(session: Session) -> None:
+            inbox.change(session, rows, done=True, turn=turn)
+            for each in outgoing:
+                outbox.add(session, self.chat.record, each.model_copy(update={"final": self.showing}))
+            if also:
+                also(session)
+
+        await self.assistant.commit(close)
+
+
+Context = ToolContext[Request]
+"""The type of a tool's parameter through which `context.state` is the request it serves."""

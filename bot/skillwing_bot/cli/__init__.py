@@ -1,0 +1,51 @@
+"""The `skillwing` command. A subcommand's module is imported only when it is the one asked for.
+
+Such a module has `configure(parser)` and `async run(args, settings) -> int`, its exit code.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+
+COMMANDS = {
+    "run": "Run the Telegram bot",
+    "chat": "Talk to the assistant in this terminal",
+    "ask": "Ask one question and print the answer",
+    "skills": "List, search, add, update, remove and check skills",
+    "pair": "Print a one-time link that lets someone in",
+    "doctor": "Check the set-up, and name the fix for each fault",
+    "health": "Fail if the running bot is stuck",
+    "backup": "Write all state to one file",
+    "restore": "Unpack a backup into the data folder",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="skillwing", description="A Telegram assistant that finds and learns skills."
+    )
+    commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.configure(command)
+    args = parser.parse_args()
+
+    import asyncio
+
+    from skillwing import SkillwingError
+    from skillwing_bot import settings
+
+    os.umask(0o077)
+    os.environ["PTB_TIMEDELTA"] = "true"
+    try:
+        sys.exit(asyncio.run(module.run(args, settings.load())))
+    except SkillwingError as error:
+        sys.exit(f"skillwing: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # As in `skillwing skills list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

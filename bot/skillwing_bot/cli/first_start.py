@@ -1,0 +1,74 @@
+"""Asking for the token and the key, when they are missing and a person is there."""
+
+import getpass
+import os
+import signal
+import sys
+
+from dotenv import set_key
+
+from skillwing import SkillwingError, errors
+from skillwing_bot import settings as configuration
+from skillwing_bot.settings import ENV_FILE, Settings, SettingsError, variable
+
+_WHERE = {
+    "telegram_bot_token": "send /newbot to https://t.me/BotFather",
+    "gemini_api_key": "create one at https://aistudio.google.com/apikey",
+}
+
+
+async def complete(settings: Settings, *, telegram: bool) -> Settings:
+    """The settings with nothing missing. What is typed is checked, then saved to `.env`."""
+    if not (missing := settings.missing(telegram=telegram)):
+        return settings
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        lines = "".join(f"\n  {variable(field)}: {_WHERE[field]}" for field in missing)
+        raise SettingsError(f"These are missing. Set them in {ENV_FILE} or the environment:{lines}")
+    for field in missing:
+        name = variable(field)
+        print(f"\n{name} is not set. To get one, {_WHERE[field]}")
+        while not (checked := await _checked(field, value := _ask())):
+            print("Try again, or press Ctrl-C to leave.")
+        settings = checked
+        ENV_FILE.touch(mode=0o600)
+        set_key(ENV_FILE, name, value, quote_mode="never")
+        ENV_FILE.chmod(0o600)
+        print(f"Saved in {ENV_FILE.resolve()}")
+    return settings
+
+
+def _ask() -> str:
+    # Nothing else runs yet, so it may block. asyncio's own Ctrl-C handler would leave it waiting.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return getpass.getpass("Paste it here (it stays hidden): ").strip()
+    except EOFError:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+async def _checked(field: str, value: str) -> Settings | None:
+    from skillwing_bot import catalogue
+    from skillwing_bot.telegram import client
+
+    if not value:
+        return None
+    os.environ[variable(field)] = value
+    try:
+        settings = configuration.load()
+        if field == "telegram_bot_token":
+            print(f"That is @{await client.bot_name(settings)}.")
+        else:
+            await catalogue.list_models(settings)
+    except catalogue.NoCatalogue:
+        print("Your gateway lists no models, so the key will be tried with the first message.")
+    except errors.KeyRejected:
+        print("Gemini rejected that key.")
+        return None
+    except SkillwingError as error:
+        print(error)
+        return None
+    finally:
+        del os.environ[variable(field)]
+    return settings

@@ -1,0 +1,199 @@
+"""`skillwing skills`: what /skills does in a chat, from a shell and with no credentials."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+
+from skillwing.skills import Skill, SkillError, SkillLibrary
+from skillwing.skills.install import Candidate, SkillStore, one_line
+from skillwing_bot.settings import Settings
+from skillwing_bot.skills import open_skills
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str) -> argparse.ArgumentParser:
+        method = getattr(_Shell, f"do_{name}")
+        command = actions.add_parser(name, help=method.__doc__, description=method.__doc__)
+        command.set_defaults(action=method)
+        return command
+
+    action("list").add_argument("--json", action="store_true", help="print an array of objects")
+    search = action("search")
+    search.add_argument("keywords", nargs="+")
+    search.add_argument("--local", action="store_true", help="leave out the public directories")
+    add = action("add")
+    add.add_argument("source", help="owner/repo[@skill], a git address, clawhub:slug or a path")
+    add.add_argument("--all", action="store_true", help="take every skill that the source has")
+    update = action("update")
+    update.add_argument("name", nargs="?", help="by default, every skill")
+    for command in (add, update):
+        command.add_argument("-y", "--yes", action="store_true", help="approve without asking")
+    action("rollback").add_argument("name")
+    action("remove").add_argument("name")
+    action("check").add_argument("path", nargs="?", help="by default, the whole library")
+
+
+async def run(args: argparse.Namespace, settings: Settings) -> int:
+    library, store = await open_skills(settings)
+    with closing(library):
+        shell = _Shell(args, settings, library, store)
+        await args.action(shell)
+        return int(shell.failed)
+
+
+@dataclass
+class _Shell:
+    args: argparse.Namespace
+    settings: Settings
+    library: SkillLibrary
+    store: SkillStore
+    failed: bool = False
+
+    async def do_list(self) -> None:
+        """List every skill"""
+        _warn(self.library.problems)
+        if self.args.json:
+            rows = [
+                {"name": skill.name, "description": skill.description, "path": str(skill.path)}
+                for skill in self.library
+            ]
+            print(json.dumps(rows, indent=2))
+        else:
+            self._show(self.library)
+
+    async def do_search(self) -> None:
+        """Search the library and the public directories"""
+        query = " ".join(self.args.keywords)
+        self._show(found := self.library.search(query, limit=10))
+        if not found:
+            print("No skill in the library matches.")
+        if self.settings.skill_directories and not self.args.local:
+            listings = await self.store.directories.search(query)
+            _warn(listings.outages)
+            if listings:
+                print("\nTo install one of these, run: skillwing skills add SOURCE")
+            for listing in listings:
+                print(f"{listing.source}\n    {listing.summary or listing.name}")
+
+    async def do_add(self) -> None:
+        """Review a skill and install it"""
+        offered = await self.store.fetch(self.args.source)
+        _warn(offered.problems)
+        several = len(offered) > 1 and not self.args.all
+        for candidate in self._choose(offered) if several else offered:
+            try:
+                await self._offer(candidate)
+            except SkillError as error:
+                self._fail([error])
+
+    async def do_update(self) -> None:
+        """Review and install newer versions"""
+        name = self.args.name
+        for skill in [self._installed(name)] if name else self.store.records():
+            try:
+                if update := await self.store.updates(skill):
+                    await self._offer(update)
+                else:
+                    print(f"{skill if isinstance(skill, str) else skill.name} is up to date.")
+            except SkillError as error:
+                self._fail([error])
+        if not name and self.settings.telegram_skills:
+            await self.library.update()
+            self._fail(self.library.problems)
+            print("A running bot takes up changes to git sources in TELEGRAM_SKILLS at a restart.")
+
+    async def do_rollback(self) -> None:
+        """Go back to a skill's previous version"""
+        record = await self.store.rollback(self._installed(self.args.name))
+        print(f"{record.name} is back at {(record.commit or record.content_hash)[:12]}.")
+
+    async def do_remove(self) -> None:
+        """Remove an installed skill"""
+        await self.store.remove(self._installed(self.args.name))
+        print(f"Removed {self.args.name}.")
+
+    async def do_check(self) -> None:
+        """Say which skills cannot load, and why"""
+        if not self.args.path:
+            self._report(self.library)
+            return
+        with closing(await SkillLibrary.open([self.args.path])) as library:
+            self._report(library)
+            if not library and not library.problems:
+                self._fail([f"{self.args.path} holds no SKILL.md. Check the path."])
+
+    def _report(self, library: SkillLibrary) -> None:
+        self._fail(library.problems)
+        for skill in library:
+            if missing := skill.missing_programs():
+                _warn([f"{skill.id} needs programs that are not installed: {', '.join(missing)}"])
+        print(f"Skills that load: {len(library)}. Problems: {len(library.problems)}.")
+
+    def _show(self, skills: Iterable[Skill]) -> None:
+        for skill in skills:
+            record = self.store.record(skill)
+            notes = [record.source if record else skill.source]
+            notes += ["one chat only"] if record and record.scope is not None else []
+            notes += ["disabled"] if self.store.disabled(skill) else []
+            print(one_line(f"{skill.id} ({', '.join(notes)})", 500))
+            print(f"    {one_line(skill.description, 96)}")
+
+    def _choose(self, offered: list[Candidate]) -> list[Candidate]:
+        numbered = {str(number): candidate for number, candidate in enumerate(offered, 1)}
+        for number, candidate in numbered.items():
+            print(f"{number:>4}  {candidate.name}: {one_line(candidate.description, 70)}")
+        advice = "Give numbers from the list, name one as SOURCE@NAME, or pass --all."
+        answer = "" if self.args.yes else _ask("Which numbers? ", advice)
+        numbers = answer.replace(",", " ").split()
+        if not numbers or not numbered.keys() >= {*numbers}:
+            raise SkillError(f"That source has {len(offered)} skills. {advice}")
+        return [numbered[number] for number in numbers]
+
+    async def _offer(self, candidate: Candidate) -> None:
+        review = await self.store.review(candidate)
+        print("\n\n".join(filter(None, [review.card(), review.diff])), end="\n\n")
+        answer = "y" if self.args.yes else ""
+        while not answer:
+            answer = (
+                _ask("Install? [y]es, [N]o, [r]ead it first: ", "Pass --yes to approve.") or "n"
+            )
+            if answer in ("r", "read"):
+                print(review.text, end="\n\n")
+                answer = ""
+        if answer in ("y", "yes"):
+            await self.store.install(candidate)
+            print(f"Installed {candidate.name}.")
+        else:
+            self._fail([f"{candidate.name} was not approved, so nothing changed."])
+
+    def _installed(self, name: str) -> Skill | str:
+        # By name too, for a skill that no longer loads or that shares a bundled skill's name.
+        skill = self.library.get(name)
+        return skill if skill and self.store.record(skill) else name
+
+    def _fail(self, faults: Iterable[object]) -> None:
+        for fault in faults:
+            _warn([fault])
+            self.failed = True
+
+
+def _warn(faults: Iterable[object]) -> None:
+    for fault in faults:
+        print(one_line(str(fault), 1000), file=sys.stderr)
+
+
+def _ask(question: str, advice: str) -> str:
+    # asyncio's own handler would hold back Ctrl-C until the line was entered.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return input(question).strip().lower()
+    except EOFError:
+        raise SkillError(f"There is no terminal to answer from. {advice}") from None
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,51 @@
+"""Signs of life that another process can read."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from skillwing import SkillwingError
+
+log = logging.getLogger(__name__)
+HEARTBEAT = "heartbeat"
+LOCK = "running.lock"
+
+
+class AlreadyRunning(SkillwingError):
+    def __init__(self, data_dir: Path) -> None:
+        super().__init__(
+            f"Another Skillwing is already running on {data_dir}. Stop it first, or give this "
+            "one its own SKILLWING_DATA_DIR and token."
+        )
+
+
+@contextmanager
+def sole_instance(data_dir: Path, name: str = LOCK) -> Iterator[None]:
+    try:
+        held = FileLock(data_dir / name, timeout=0, mode=0o600).acquire()
+    except Timeout:
+        raise AlreadyRunning(data_dir) from None
+    with held:
+        yield
+
+
+class Heartbeat:
+    """A file whose time says when updates last came in and were stored: every 30 s, at least."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._file = data_dir / HEARTBEAT
+        self._last = -math.inf
+
+    async def beat(self) -> None:
+        if time.monotonic() - self._last > 5:
+            self._last = time.monotonic()
+            try:
+                await asyncio.to_thread(self._file.touch, 0o600)
+            except OSError as error:
+                log.error("Cannot write %s: %s. Free some disk space", self._file, error.strerror)

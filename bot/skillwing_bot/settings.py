@@ -1,0 +1,253 @@
+"""Everything the operator can set, from the environment or `.env`, validated once at start."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from dotenv import dotenv_values
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from skillwing import DEFAULT_MODEL, Gemini, LocalModel, Model, SkillwingError, Vertex
+
+ENV_FILE = Path(".env")
+_FIXED_PREFIXES = ("telegram_", "gemini_", "google_", "antigravity_")
+
+
+class SettingsError(SkillwingError):
+    pass
+
+
+def _split(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return [item.strip(" \"'") for item in value.strip("[]").split(",") if item.strip()]
+
+
+def _url(value: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+\S*", value):
+        raise ValueError("it must be an address that starts with http:// or https://")
+    return value.rstrip("/")
+
+
+def _credential(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", text := value.get_secret_value().strip()):
+        raise ValueError("it holds a space, a curly quote or another stray character")
+    return SecretStr(text)
+
+
+Commas = BeforeValidator(_split)
+Url = Annotated[str, AfterValidator(_url)]
+Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Places = Annotated[list[Place], NoDecode, Commas]
+Credential = Annotated[SecretStr, AfterValidator(_credential)]
+Seconds = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+
+
+def variable(field: str) -> str:
+    """The name that the operator types for a field."""
+    return (field if field.startswith(_FIXED_PREFIXES) else f"skillwing_{field}").upper()
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        alias_generator=variable,
+        env_ignore_empty=True,
+        env_file_encoding="utf-8-sig",
+        extra="ignore",
+    )
+
+    telegram_bot_token: Credential | None = Field(None, description="From @BotFather.")
+    gemini_api_key: Credential | None = Field(
+        None, description="From https://aistudio.google.com/apikey."
+    )
+    telegram_chat_id: Annotated[list[int], NoDecode, Commas] = Field(
+        [],
+        description="Allowed users and groups (negative ids), separated by commas. The first user "
+        "is the owner. Empty means nobody until someone pairs.",
+    )
+    telegram_skills: Annotated[list[str], NoDecode, Commas] = Field(
+        [], description="Trusted skill folders and git sources, separated by commas."
+    )
+    telegram_workspace: Place | None = Field(
+        None, description="A folder for the owner's private chat to work in."
+    )
+    telegram_api_url: Url = Field(
+        "https://api.telegram.org", description="The root of a self-hosted Bot API server."
+    )
+    data_dir: Place = Field(
+        default_factory=lambda: platformdirs.user_data_path("skillwing"),
+        description="All state. By default ~/.local/share/skillwing on Linux.",
+    )
+
+    gemini_model: str = Field(DEFAULT_MODEL, description="The model that answers.")
+    gemini_transcription_model: str = Field(
+        DEFAULT_MODEL, description="The model that transcribes voice notes."
+    )
+    google_gemini_base_url: Url | None = Field(None, description="The root of a Gemini gateway.")
+    vertex_project: str | None = Field(
+        None, description="Use Vertex AI in this project, with application default credentials."
+    )
+    vertex_location: str = Field("global", description="The Vertex AI region.")
+    local_model_url: Url | None = Field(
+        None, description="Use this OpenAI-compatible server, such as Ollama, for GEMINI_MODEL."
+    )
+    speech_model: str = Field("gemini-3.8-flash-lite-tts", description="The model that speaks.")
+    voice: str = Field("Kore", description="The voice of spoken replies.")
+    whisper: str | None = Field(
+        None, description="Transcribe locally with this Whisper model, by name or folder."
+    )
+    persona: str = Field("", description="Added to the model's instructions in every chat.")
+
+    chat_budget: Count = Field(5_000_000, description="Tokens that one chat may use in a UTC day.")
+    total_budget: Count = Field(25_000_000, description="Tokens for all chats in a UTC day.")
+    model_calls: Count = Field(30, description="Model calls in a turn before it asks to go on.")
+    stall_seconds: Seconds = Field(120, description="Silence from the model that ends a turn.")
+    turn_seconds: Seconds = Field(900, description="The longest a turn may run.")
+    idle_seconds: Seconds = Field(
+        120, description="Quiet time after which conversations close and the harness stops."
+    )
+
+    git_tokens: Annotated[list[SecretStr], NoDecode, Commas] = Field(
+        [], description="For private skill repositories: host=token pairs, separated by commas."
+    )
+    skill_directories: bool = Field(True, description="Search the public skill directories.")
+    skills_sh_url: Url = Field("https://skills.sh", description="The root of skills.sh.")
+    clawhub_url: Url = Field("https://clawhub.ai", description="The root of ClawHub.")
+    readable_folders: Places = Field([], description="More folders that every chat may read.")
+    writable_folders: Places = Field([], description="More folders that every chat may write.")
+    web_networks: Annotated[list[IPvAnyNetwork], NoDecode, Commas] = Field(
+        [], description="Private networks whose pages may be read, such as 192.168.1.0/24."
+    )
+    mcp_config: Place | None = Field(None, description="A JSON file with an mcpServers object.")
+    mcp_trusted: Annotated[list[str], NoDecode, Commas] = Field(
+        [], description="MCP servers whose tools run without asking, separated by commas."
+    )
+    managed_agents: bool = Field(False, description="Let the bot delegate to Managed Agents.")
+
+    webhook_url: Url | None = Field(
+        None, description="Receive updates at this public HTTPS address instead of polling."
+    )
+    webhook_host: str = Field("127.0.0.1", description="The address that the webhook listens on.")
+    webhook_port: Annotated[int, Field(gt=0, lt=65536)] = Field(8080, description="Its port.")
+    log_format: Literal["text", "json"] = Field("text", description="text or json.")
+
+    antigravity_harness_path: Place | None = Field(None, description="Another harness binary.")
+    runtime: Literal["harness", "agy"] = Field(
+        "harness", description="harness, or agy for the owner's private chat."
+    )
+    agy_path: str = Field("agy", description="The agy executable.")
+    agy_model: str | None = Field(None, description="An exact id from `agy models`.")
+    agy_mode: Literal["accept-edits", "plan"] | None = Field(
+        None, description="accept-edits or plan."
+    )
+    agy_project: str | None = Field(None, description="A project to use, instead of a new one.")
+    agy_folders: Places = Field([], description="More folders for agy, separated by commas.")
+    agy_log_file: Place | None = Field(None, description="Where agy writes its log.")
+    agy_skip_permissions: bool = Field(False, description="Let agy run any tool without asking.")
+
+    @model_validator(mode="after")
+    def _keep_chats_away_from_our_files(self) -> Self:
+        grants = {
+            "telegram_workspace": [self.telegram_workspace] if self.telegram_workspace else [],
+            "writable_folders": self.writable_folders,
+            "readable_folders": self.readable_folders,
+        }
+        skills = [Path(source).expanduser().resolve() for source in self.telegram_skills]
+        for field, folders in grants.items():
+            guarded = self.private_paths + ([] if field == "readable_folders" else skills)
+            for folder in folders:
+                for path in guarded:
+                    if path.exists() or path == self.data_dir:
+                        _refuse_overlap(variable(field), folder, path)
+        return self
+
+    @model_validator(mode="after")
+    def _tokens_name_their_hosts(self) -> Self:
+        if not all("=" in pair.get_secret_value() for pair in self.git_tokens):
+            raise ValueError("Write SKILLWING_GIT_TOKENS as host=token, such as github.com=ghp_…")
+        return self
+
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no chat may ever read."""
+        return [ENV_FILE.resolve(), self.data_dir, *filter(None, [self.mcp_config])]
+
+    @property
+    def tokens_by_host(self) -> dict[str, str]:
+        pairs = (pair.get_secret_value().partition("=") for pair in self.git_tokens)
+        return {host.strip().lower(): token.strip() for host, _, token in pairs}
+
+    @property
+    def api_key(self) -> str:
+        return self.gemini_api_key.get_secret_value() if self.gemini_api_key else ""
+
+    @property
+    def token(self) -> str:
+        return self.telegram_bot_token.get_secret_value() if self.telegram_bot_token else ""
+
+    def model(self, name: str | None = None) -> Model:
+        name, base_url = name or self.gemini_model, self.google_gemini_base_url
+        if self.local_model_url:
+            return LocalModel(name, self.local_model_url)
+        if self.vertex_project:
+            return Vertex(name, self.vertex_project, self.vertex_location, base_url=base_url)
+        return Gemini(name, self.api_key, base_url)
+
+    def missing(self, *, telegram: bool) -> list[str]:
+        """The fields that must be set before the assistant can run."""
+        keyless = self.local_model_url or self.vertex_project
+        needed = {
+            "telegram_bot_token": telegram and not self.token,
+            "gemini_api_key": not (self.api_key or keyless),
+        }
+        return [field for field, absent in needed.items() if absent]
+
+
+def load() -> Settings:
+    """Read the environment and `.env`, or raise with every fault and its setting's name."""
+    try:
+        typed = dotenv_values(ENV_FILE, encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{ENV_FILE} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise SettingsError(f"Cannot read {ENV_FILE}: {error.strerror}. Check its owner.") from error
+    faults = [fault for name in {**os.environ, **typed} if (fault := _misspelt(name.upper()))]
+    try:
+        settings = Settings(_env_file=ENV_FILE)
+    except ValidationError as error:
+        # Without the value, which may be a credential.
+        for fault in error.errors():
+            where = f"{fault['loc'][0]} is not valid: " if fault["loc"] else ""
+            faults.append(where + fault["msg"].removeprefix("Value error, "))
+    if faults:
+        lines = "".join(f"\n  {fault}" for fault in faults)
+        raise SettingsError(f"Correct these in {ENV_FILE} or the environment:{lines}")
+    return settings
+
+
+def _misspelt(name: str) -> str | None:
+    if not name.startswith("SKILLWING_") or name in (known := [*map(variable, Settings.model_fields)]):
+        return None
+    near = difflib.get_close_matches(name, known, n=1)
+    return f"{name} is not a setting." + (f" Did you mean {near[0]}?" if near else "")
+
+
+def _refuse_overlap(setting: str, folder: Path, path: Path) -> None:
+    if path.is_relative_to(folder) or folder.is_relative_to(path):
+        raise ValueError(
+            f"{setting} ({folder}) overlaps {path}, which holds the bot's own settings, data or "
+            "skills. Choose a separate folder."
+        )

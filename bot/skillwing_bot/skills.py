@@ -1,0 +1,22 @@
+"""The one way that the bot and the command line open their skills."""
+
+import asyncio
+
+from skillwing.skills import BUNDLED, SkillLibrary
+from skillwing.skills.install import Directories, SkillStore
+from skillwing_bot.settings import Settings
+
+
+async def open_skills(settings: Settings) -> tuple[SkillLibrary, SkillStore]:
+    """The bundled skills, the operator's and the installed ones, and the store of the last."""
+    cache, tokens = settings.data_dir / "cache", settings.tokens_by_host
+    store = await asyncio.to_thread(
+        SkillStore,
+        settings.data_dir / "skills",
+        tokens=tokens,
+        directories=Directories(settings.skills_sh_url, settings.clawhub_url),
+        staging=cache / "staging",
+    )
+    await store.reload()
+    sources = (BUNDLED, *settings.telegram_skills, store.folder)
+    return await SkillLibrary.open(sources, cache=cache, tokens=tokens), store

@@ -1,0 +1,7 @@
+"""The bot's only SQL. Each function takes a session; `Database.run` makes it one transaction."""
+
+from sqlmodel import Session
+
+from skillwing_bot.store.database import Database, StoreError
+
+__all__ = ["Database", "Session", "StoreError"]

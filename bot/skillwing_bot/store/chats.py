@@ -1,0 +1,89 @@
+"""Chats, and the small values of a chat or of the whole bot."""
+
+from typing import Any
+
+from sqlmodel import Session, col, delete, select, text, update
+
+from skillwing_bot.messages import Address
+from skillwing_bot.store.tables import Admitted, Chat, Inbox, Preference, Setting
+
+
+def at(session: Session, address: Address) -> Chat:
+    """The chat at an address, created if it is new."""
+    found = select(Chat).where(Chat.peer == address.peer, Chat.topic == address.topic)
+    if not (chat := session.exec(found).first()):
+        session.add(chat := Chat(peer=address.peer, topic=address.topic))
+        session.flush()
+    return chat
+
+
+def everyone(session: Session) -> list[Chat]:
+    return list(session.exec(select(Chat)))
+
+
+def change(session: Session, chat_id: int, **fields: Any) -> None:
+    session.exec(update(Chat).where(col(Chat.id) == chat_id).values(**fields))
+
+
+def move(session: Session, old: int, new: int) -> None:
+    """A group became a supergroup, with another id."""
+    if session.exec(select(Chat).where(Chat.peer == new)).first() is None:
+        session.exec(update(Chat).where(col(Chat.peer) == old).values(peer=new))
+
+
+def erase(session: Session, chat_id: int, after: int) -> None:
+    """Delete all that is stored of a chat, except the messages waiting behind row `after`.
+
+    The keys of its updates stay, so that one delivered again is still not handled twice.
+    """
+    mine = (col(Inbox.chat_id) == chat_id, col(Inbox.id) < after)
+    session.exec(update(Inbox).where(*mine).values(payload="", done=True, turn=None, effects=[]))
+    for table in Chat.metadata.sorted_tables:
+        if table.foreign_keys and table.name not in ("inbox", "outbox"):
+            session.exec(delete(table).where(table.c.chat_id == chat_id))
+    blank = Chat(peer=0).model_dump(exclude={"id", "peer", "topic"})
+    change(session, chat_id, **blank)
+    # Deleted words stay in the index until its segments are merged.
+    session.connection().execute(text("insert into entry_search(entry_search) values ('optimize')"))
+
+
+def preferences(session: Session, chat_id: int) -> dict[str, str]:
+    rows = session.exec(select(Preference).where(Preference.chat_id == chat_id))
+    return {row.key: row.value for row in rows}
+
+
+def preferring(session: Session, key: str) -> list[tuple[Address, str]]:
+    """Every chat that has a value for `key`."""
+    found = select(Chat, Preference).join(Preference).where(Preference.key == key)
+    return [(chat.address, row.value) for chat, row in session.exec(found)]
+
+
+def prefer(session: Session, chat_id: int, key: str, value: str | None) -> None:
+    if value is not None:
+        session.merge(Preference(chat_id=chat_id, key=key, value=value))
+    elif row := session.get(Preference, (chat_id, key)):
+        session.delete(row)
+
+
+def setting(session: Session, key: str) -> str | None:
+    row = session.get(Setting, key)
+    return row.value if row else None
+
+
+def set_setting(session: Session, key: str, value: str | None) -> None:
+    if value is not None:
+        session.merge(Setting(key=key, value=value))
+    elif row := session.get(Setting, key):
+        session.delete(row)
+
+
+def admitted(session: Session) -> list[Admitted]:
+    return list(session.exec(select(Admitted)))
+
+
+def admit(session: Session, who: Admitted) -> None:
+    session.merge(who)
+
+
+def expel(session: Session, peer: int) -> None:
+    session.exec(delete(Admitted).where(col(Admitted.peer) == peer))

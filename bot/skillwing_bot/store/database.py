@@ -1,0 +1,117 @@
+"""One SQLite connection on one thread, so that transactions run in the order they were asked."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sqlalchemy import URL, Engine, StaticPool, create_engine, event
+from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlmodel import Session
+
+from skillwing import SkillwingError
+from skillwing_bot.store import migrate
+
+P = ParamSpec("P")
+T = TypeVar("T")
+FILE_NAME = "skillwing.db"
+
+
+class StoreError(SkillwingError):
+    """Nothing of the transaction was stored."""
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="database")
+        self._engine = connect(self.path)
+
+    async def __aenter__(self) -> Self:
+        """Create the data folder, private to this user, and bring the schema up to date."""
+        try:
+            await self._call(self._prepare)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._call(self._engine.dispose)
+        self._thread.shutdown(wait=False)
+
+    async def run(
+        self, function: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `function` in a transaction that is on disk when this returns."""
+
+        def transaction() -> T:
+            with Session(self._engine, expire_on_commit=False) as session, session.begin():
+                return function(session, *args, **kwargs)
+
+        return await self._call(transaction)
+
+    async def scrub(self) -> None:
+        """Empty the write-ahead log, where deleted rows linger."""
+
+        def checkpoint() -> None:
+            self._engine.raw_connection().cursor().execute("pragma wal_checkpoint(truncate)")
+
+        await self._call(checkpoint)
+
+    async def _call(self, function: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, function)
+        except IntegrityError:
+            raise  # A fault of ours, which no operator can mend and no retry gets past.
+        except (DatabaseError, sqlite3.DatabaseError) as error:
+            raise StoreError(
+                f"The database {self.path} failed: {getattr(error, 'orig', error)}. Free some "
+                "disk space, or if the file is damaged, run `skillwing restore`."
+            ) from None  # The cause holds the statement's parameters, which are people's messages.
+
+    def _prepare(self) -> None:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.path.parent.stat().st_mode & 0o077 and not self.path.exists():
+                _make_private(self.path.parent)
+            self.path.open("ab").close()
+            self.path.chmod(0o600)
+        except OSError as error:
+            raise StoreError(
+                f"The data folder {self.path.parent} is not writable: {error.strerror}. Give it "
+                "to the user who runs the bot (chown -R), or set SKILLWING_DATA_DIR to another."
+            ) from error
+        migrate.upgrade(self._engine, self.path)
+
+
+def _make_private(folder: Path) -> None:
+    # A mounted volume may belong to someone else. What we put in it is private all the same.
+    if folder.stat().st_uid == os.geteuid():
+        folder.chmod(0o700)
+
+
+def connect(path: Path) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        poolclass=StaticPool,
+        connect_args={"isolation_level": None, "timeout": 10},
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        # FULL, because Telegram forgets an update once we confirm it, power cut or not.
+        pragmas = ("journal_mode=wal", "synchronous=full", "foreign_keys=on", "secure_delete=on")
+        for pragma in pragmas:
+            connection.execute(f"pragma {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Any) -> None:
+        # The command line writes too, and a read that turns into a write would not wait for it.
+        connection.exec_driver_sql("begin immediate")
+
+    return engine

@@ -1,0 +1,76 @@
+"""Messages that were accepted. A row is open until its answer or explanation is in the outbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlmodel import Session, col, delete, func, select, update
+
+from skillwing_bot.messages import Address, Incoming
+from skillwing_bot.store.tables import Chat, Inbox
+
+
+@dataclass(slots=True)
+class Row:
+    id: int
+    incoming: Incoming
+    turn: int | None = None
+    attempts: int = 0
+    effects: list[str] = field(default_factory=list)
+
+
+def has(session: Session, key: str | None) -> bool:
+    return bool(key and session.exec(select(Inbox.id).where(Inbox.key == key)).first())
+
+
+def add(session: Session, chat_id: int, key: str | None, incoming: Incoming) -> Row:
+    stored = Inbox(key=key, chat_id=chat_id, payload=_json(incoming))
+    session.add(stored)
+    session.flush()
+    return Row(stored.id, incoming)
+
+
+def add_handled(session: Session, chat_id: int, key: str | None) -> None:
+    """Remember only that an update was dealt with."""
+    session.add(Inbox(key=key, chat_id=chat_id, payload="", done=True))
+
+
+def open_rows(session: Session) -> list[tuple[Address, Row]]:
+    found = select(Chat, Inbox).join(Inbox).where(~col(Inbox.done)).order_by(col(Inbox.id))
+    return [(chat.address, _row(stored)) for chat, stored in session.exec(found)]
+
+
+def change(session: Session, rows: Sequence[Row], **fields: Any) -> None:
+    session.exec(update(Inbox).where(col(Inbox.id).in_([r.id for r in rows])).values(**fields))
+
+
+def rewrite(session: Session, row: Row) -> None:
+    change(session, [row], payload=_json(row.incoming))
+
+
+def of_turn(session: Session, chat_id: int, turn: int | None) -> list[Row]:
+    """The rows of a finished turn, by default the chat's last."""
+    mine = (Inbox.chat_id == chat_id, Inbox.done)
+    turn = turn or session.exec(select(func.max(Inbox.turn)).where(*mine)).one()
+    found = select(Inbox).where(*mine, Inbox.turn == turn).order_by(col(Inbox.id))
+    return [_row(stored) for stored in session.exec(found)] if turn else []
+
+
+def forget_turns(session: Session, chat_id: int, turn: int | None = None) -> None:
+    """Put one finished turn, or all of them, beyond redoing."""
+    which = col(Inbox.turn) == turn if turn else col(Inbox.turn).is_not(None)
+    mine = (col(Inbox.chat_id) == chat_id, col(Inbox.done), which)
+    session.exec(update(Inbox).where(*mine).values(turn=None, payload=""))
+
+
+def sweep(session: Session, before: float) -> None:
+    session.exec(delete(Inbox).where(col(Inbox.done), col(Inbox.at) < before))
+
+
+def _json(incoming: Incoming) -> str:
+    return incoming.model_dump_json(exclude_defaults=True)
+
+
+def _row(stored: Inbox) -> Row:
+    incoming = Incoming.model_validate_json(stored.payload)
+    return Row(stored.id, incoming, stored.turn, stored.attempts, stored.effects)

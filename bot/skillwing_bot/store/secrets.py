@@ -1,0 +1,41 @@
+"""Skills' credentials, which are kept apart from the inbox and the transcript."""
+
+import time
+
+from sqlmodel import Session, col, delete, select
+
+from skillwing_bot.messages import Incoming
+from skillwing_bot.store.tables import Secret
+
+AWAITED_SECONDS = 24 * 3600
+
+
+def of_chat(session: Session, chat_id: int) -> list[Secret]:
+    found = select(Secret).where(Secret.chat_id == chat_id, col(Secret.value).is_not(None))
+    return list(session.exec(found))
+
+
+def expect(session: Session, chat_id: int, skill: str, name: str) -> None:
+    """The chat's next message is this secret."""
+    stop_expecting(session, chat_id)
+    session.merge(Secret(chat_id=chat_id, skill=skill, name=name, value=None, message_id=None))
+
+
+def stop_expecting(session: Session, chat_id: int) -> None:
+    session.exec(delete(Secret).where(col(Secret.chat_id) == chat_id, col(Secret.value).is_(None)))
+
+
+def take(session: Session, chat_id: int, incoming: Incoming) -> Secret | None:
+    """Store a message as a secret if one is awaited, or if it edits a message that was one."""
+    known = session.exec(select(Secret).where(Secret.chat_id == chat_id)).all()
+    edited = [s for s in known if incoming.edited and s.message_id == incoming.message_id]
+    awaited = [s for s in known if s.value is None and time.time() - s.at < AWAITED_SECONDS]
+    if secret := next(iter(edited + awaited), None):
+        secret.value, secret.message_id = incoming.text.strip(), incoming.message_id
+    return secret
+
+
+def remove(session: Session, chat_id: int | None, skill: str, name: str | None = None) -> None:
+    """Delete a skill's secrets: one or all of them, in one chat or in every chat."""
+    given = {"chat_id": chat_id, "skill": skill, "name": name}
+    session.exec(delete(Secret).filter_by(**{k: v for k, v in given.items() if v is not None}))

@@ -1,0 +1,69 @@
+"""What was said in each chat. A harness conversation is only a cache of this."""
+
+import re
+from collections.abc import Iterator
+
+from sqlmodel import Session, col, delete, func, select, text
+
+from skillwing_bot.store.tables import Entry, Speaker
+
+
+def add(
+    session: Session, chat_id: int, speaker: Speaker, text: str, turn: int | None = None
+) -> int:
+    session.add(entry := Entry(chat_id=chat_id, speaker=speaker, text=text, turn=turn))
+    session.flush()
+    return entry.id
+
+
+def since(session: Session, chat_id: int, after: int, limit: int = 2000) -> list[Entry]:
+    """The newest `limit` entries after the one with the id `after`, oldest first."""
+    found = select(Entry).where(Entry.chat_id == chat_id, Entry.id > after)
+    return list(session.exec(found.order_by(col(Entry.id).desc()).limit(limit)))[::-1]
+
+
+def page(session: Session, chat_id: int, after: int, limit: int) -> list[Entry]:
+    """The oldest `limit` entries after the one with the id `after`."""
+    found = select(Entry).where(Entry.chat_id == chat_id, Entry.id > after)
+    return list(session.exec(found.order_by(col(Entry.id)).limit(limit)))
+
+
+def last_id(session: Session, chat_id: int) -> int:
+    return session.exec(select(func.max(Entry.id)).where(Entry.chat_id == chat_id)).one() or 0
+
+
+def drop_turn(session: Session, chat_id: int, turn: int) -> None:
+    session.exec(delete(Entry).where(col(Entry.chat_id) == chat_id, col(Entry.turn) == turn))
+
+
+def drop_unanswered(session: Session, chat_id: int, after: int) -> None:
+    mine = (col(Entry.chat_id) == chat_id, col(Entry.id) > after)
+    session.exec(delete(Entry).where(*mine, col(Entry.speaker) == "unanswered"))
+
+
+def search(session: Session, chat_id: int, query: str, limit: int) -> list[tuple[Entry, str]]:
+    """The best matches, each with the words around the match."""
+    found = text(
+        "select rowid, snippet(entry_search, 0, '', '', '…', 48) from entry_search "
+        "where entry_search match :query order by rank limit :limit"
+    )
+    for words in _queries(query):
+        match = f'chat_id:"{chat_id}" AND text:({words})'
+        if rows := session.connection().execute(found, {"query": match, "limit": limit}).all():
+            return [(session.get_one(Entry, id), snippet) for id, snippet in rows]
+    return []
+
+
+def _queries(query: str) -> Iterator[str]:
+    """All the words, then any of them. Quoted, so that none is an operator."""
+    if words := [f'"{word}"' for word in re.findall(r"\w+", query)[:12]]:
+        yield " AND ".join(words)
+        yield " OR ".join(words)
+
+
+def move_notes(session: Session, chat_id: int, after: int, before: int) -> None:
+    """Put the notes between two entries at the end."""
+    between = (Entry.chat_id == chat_id, Entry.id > after, Entry.id < before)
+    for note in session.exec(select(Entry).where(*between, Entry.speaker == "note")).all():
+        add(session, chat_id, "note", note.text)
+        session.delete(note)

@@ -1,0 +1,83 @@
+"""The Bot API client, and its failures as errors that hold no token."""
+
+import asyncio
+import ssl
+from datetime import timedelta
+
+import httpx
+from telegram import Bot, User
+from telegram.error import InvalidToken, RetryAfter, TelegramError
+from telegram.request import HTTPXRequest
+
+from skillwing import SkillwingError
+from skillwing_bot.settings import Settings
+
+
+class TokenRejected(SkillwingError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Telegram rejected TELEGRAM_BOT_TOKEN. Copy it again from @BotFather "
+            "(/mybots, API Token) into .env."
+        )
+
+
+class TelegramUnreachable(SkillwingError):
+    pass
+
+
+def new_bot(settings: Settings) -> Bot:
+    """Blocks while it loads certificates, so call it in a thread."""
+    root = settings.telegram_api_url
+    tls = httpx.create_ssl_context() if root.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def pool(size: int) -> HTTPXRequest:
+        # A send that times out may have arrived, so be patient rather than repeat it.
+        return HTTPXRequest(
+            size,
+            connect_timeout=10,
+            read_timeout=30,
+            write_timeout=30,
+            pool_timeout=60,
+            media_write_timeout=120,
+            httpx_kwargs={"verify": tls},
+        )
+
+    return Bot(
+        settings.token,
+        f"{root}/bot",
+        f"{root}/file/bot",
+        request=pool(16),
+        get_updates_request=pool(1),
+    )
+
+
+async def identify(bot: Bot) -> User:
+    """Connect, and learn who the bot is."""
+    try:
+        await bot.initialize()
+    except InvalidToken:
+        raise TokenRejected from None  # The library's error quotes the token.
+    except TelegramError as error:
+        raise TelegramUnreachable(
+            f"Telegram cannot be reached: {cause(bot, error)}. "
+            "Check the network and TELEGRAM_API_URL."
+        ) from None
+    return bot.bot
+
+
+async def bot_name(settings: Settings) -> str:
+    """The username that the token belongs to. Raises if there is none to be had."""
+    bot = await asyncio.to_thread(new_bot, settings)
+    try:
+        return (await identify(bot)).username or ""
+    finally:
+        await bot.shutdown()
+
+
+def cause(bot: Bot, error: Exception) -> str:
+    return str(error).replace(bot.token, "***").rstrip(". ")
+
+
+def delay(error: RetryAfter) -> float:
+    wait = error.retry_after
+    return wait.total_seconds() if isinstance(wait, timedelta) else wait

@@ -1,0 +1,120 @@
+"""The one way in. Access is checked here, ahead of any download, handler or model call."""
+
+import logging
+from collections.abc import Sequence
+
+from telegram import Bot, CallbackQuery, ChatMemberUpdated, Message, Update
+from telegram.error import TelegramError
+
+from skillwing_bot.chat import intake
+from skillwing_bot.chat.assistant import Assistant
+from skillwing_bot.messages import Address, Arrival, Button, Incoming, Outgoing, Person, Role
+from skillwing_bot.telegram import client, updates
+
+log = logging.getLogger(__name__)
+STOPPED = "stopped_message_generation"
+WANTED = ["message", "edited_message", "callback_query", "my_chat_member", STOPPED]
+PRIVACY_MODE = (
+    "Privacy mode is on, so in that group I see only commands and replies to me, not mentions. "
+    "Make me an admin there, or turn it off with /setprivacy in @BotFather and add me again."
+)
+
+
+class Gate:
+    def __init__(self, bot: Bot, assistant: Assistant) -> None:
+        self._bot, self._assistant, self._access = bot, assistant, assistant.access
+        self._last_addressed: dict[Address, tuple[int, str | None, float]] = {}
+
+    async def take(self, batch: Sequence[Update]) -> None:
+        """When this returns, the updates are on disk and may be confirmed."""
+        arrivals: list[Arrival] = []
+
+        async def flush() -> None:
+            if arrivals:
+                await intake.accept(self._assistant, list(arrivals))
+                arrivals.clear()
+
+        for update in batch:
+            # With the bot's id, because another bot's updates can have the same numbers.
+            key = f"{self._bot.id}:{update.update_id}"
+            if message := update.message or update.edited_message:
+                if arrival := await self._message(key, message, bool(update.edited_message)):
+                    arrivals.append(arrival)
+            elif stop := update.api_kwargs.get(STOPPED):
+                address = Address(stop["chat"]["id"], stop.get("message_thread_id") or 0)
+                if self._access.allows(address.peer):  # Drafts exist only in private chats.
+                    person = Person(id=address.peer)
+                    arrivals.append(Arrival(key, address, Incoming(sender=person, text="/stop")))
+            elif query := update.callback_query:
+                await flush()
+                await self._press(key, query)
+            elif change := update.my_chat_member:
+                await self._joined(change)
+        await flush()
+
+    async def _message(self, key: str, message: Message, edited: bool) -> Arrival | None:
+        if message.migrate_to_chat_id:
+            await self._assistant.move(message.chat.id, message.migrate_to_chat_id)
+        elif message.migrate_from_chat_id:
+            await self._assistant.move(message.migrate_from_chat_id, message.chat.id)
+        address, me = updates.address(message), self._bot.bot
+        incoming = updates.incoming(message, me, edited=edited)
+        # A live location is edited every few seconds, and none of those is a question.
+        if not incoming or (edited and not incoming.text):
+            return None
+        sender = incoming.sender
+        if incoming.command == "start" and incoming.arguments and address.private:
+            await self._access.pair(incoming.arguments, sender)
+            incoming = incoming.model_copy(update={"text": "/start"})
+        if incoming.command == "allow" and sender.id == self._access.owner and not address.private:
+            if not (edited or incoming.arguments or self._access.allows(address.peer)):
+                await self._access.admit(address.peer, message.chat.effective_name or "")
+        if self._access.role(sender, address) is Role.STRANGER:
+            log.info("Ignored user %d in chat %d, who is not allowed", sender.id, address.peer)
+            return None
+        if not (address.private or self._addressed(message, address, incoming)):
+            return None
+        return Arrival(key, address, incoming)
+
+    def _addressed(self, message: Message, address: Address, incoming: Incoming) -> bool:
+        """Of an album or a long paste, only the first part mentions the bot."""
+        album, now = message.media_group_id, message.date.timestamp()
+        sender, last_album, at = self._last_addressed.get(address, (0, None, 0))
+        follows = sender == incoming.sender.id and album == last_album and now - at <= 5
+        if not (follows or updates.addressed(message, self._bot.bot)):
+            return False
+        self._last_addressed[address] = (incoming.sender.id if incoming.more else 0, album, now)
+        return True
+
+    async def _press(self, key: str, query: CallbackQuery) -> None:
+        if not (message := query.message):
+            return
+        address = updates.address(message) if isinstance(message, Message) else Address(message.chat.id)
+        person = updates.person(query.from_user)
+        if self._access.role(person, address) is not Role.STRANGER:
+            notice = await intake.press(
+                self._assistant, key, address, person, query.data or "", message.message_id
+            )
+            self._assistant.spawn(self._acknowledge(query, notice))
+
+    async def _acknowledge(self, query: CallbackQuery, notice: str) -> None:
+        try:
+            await self._bot.answer_callback_query(query.id, notice[:190] or None)
+        except TelegramError as error:  # It only stops a spinner; the press itself is stored.
+            log.info("A button press was not acknowledged: %s", client.cause(self._bot, error))
+
+    async def _joined(self, change: ChatMemberUpdated) -> None:
+        """Tell the owner of a group that someone they trust has added the bot to."""
+        group, owner, status = change.chat, self._access.owner, change.new_chat_member.status
+        was_out = change.old_chat_member.status in ("left", "kicked")
+        trusted = self._access.allows(change.from_user.id) or self._access.allows(group.id)
+        if not (owner and group.id < 0 and was_out and status not in ("left", "kicked") and trusted):
+            return
+        name = group.effective_name or ""
+        lines = [f"I was added to the group “{name}” ({group.id})."]
+        if status != "administrator" and not self._bot.bot.can_read_all_group_messages:
+            lines.append(PRIVACY_MODE)
+        allow = Button(label="Allow this group", action="admit", argument=f"{group.id} {name}")
+        buttons = [] if self._access.allows(group.id) else [[allow]]
+        chat = await self._assistant.chat(Address(owner))
+        await chat.post(Outgoing(text="\n\n".join(lines), buttons=buttons))

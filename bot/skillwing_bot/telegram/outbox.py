@@ -1,0 +1,89 @@
+"""Telegram as a chat's `Channel`."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from telegram import Bot
+from telegram.error import BadRequest, TelegramError
+
+from skillwing import SkillwingError
+from skillwing_bot.chat.view import View
+from skillwing_bot.messages import TERMINAL, Address, Attachment, Letter
+from skillwing_bot.settings import Settings
+from skillwing_bot.store import Database, chats
+from skillwing_bot.telegram import client, pacing
+from skillwing_bot.telegram.lane import PREVIEW, Lane
+
+if TYPE_CHECKING:
+    from skillwing_bot.chat.assistant import Assistant
+
+
+class DownloadFailed(SkillwingError):
+    pass
+
+
+class Outbox:
+    assistant: "Assistant"
+
+    def __init__(self, bot: Bot, db: Database, settings: Settings) -> None:
+        self.bot, self.db, self.settings = bot, db, settings
+        self.everyone = pacing.overall()
+        self._lanes: dict[int, Lane] = {}
+
+    async def open(self) -> None:
+        """Take over the previews that the last run left, to finish or delete them."""
+        for address, message_id in await self.db.run(chats.preferring, PREVIEW):
+            self._lane(address).previews[address.topic].message_id = int(message_id)
+
+    def sweep(self) -> None:
+        """Once the last run's letters are queued, what no letter replaces can go."""
+        for lane in self._lanes.values():
+            lane.wake()
+
+    async def close(self, grace: float) -> None:
+        """Deliver what can be in the time. The rest stays in the outbox for the next start."""
+        if tasks := {lane.task for lane in self._lanes.values() if lane.task}:
+            await asyncio.wait(tasks, timeout=grace)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def serves(self, address: Address) -> bool:
+        return address != TERMINAL
+
+    def deliver(self, letter: Letter) -> None:
+        lane = self._lane(letter.address)
+        lane.letters.append(letter)
+        if letter.outgoing.final and (preview := lane.previews.get(letter.address.topic)):
+            preview.view = None
+        lane.wake()
+
+    def show(self, address: Address, view: View | None) -> None:
+        lane = self._lane(address)
+        lane.previews[address.topic].view = view
+        lane.wake()
+
+    async def download(self, attachment: Attachment) -> bytes:
+        for wait in (0.5, 2, None):
+            try:
+                file = await self.bot.get_file(attachment.id)
+                return bytes(await file.download_as_bytearray(read_timeout=60))
+            except TelegramError as error:
+                if wait is None or isinstance(error, BadRequest):
+                    reason = client.cause(self.bot, error)
+                    break
+                await asyncio.sleep(wait)
+        raise DownloadFailed(
+            f"Telegram would not give me {attachment.name}: {reason}. "
+            "Try again, or send it once more, at under 20 MB."
+        )
+
+    def rekey(self, lane: Lane, peer: int) -> None:
+        """A group has a new id. Letters for either go by the same lane."""
+        lane.peer = peer
+        self._lanes.setdefault(peer, lane)
+
+    def _lane(self, address: Address) -> Lane:
+        if address.peer not in self._lanes:
+            self._lanes[address.peer] = Lane(self, address.peer)
+        return self._lanes[address.peer]

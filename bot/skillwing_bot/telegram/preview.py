@@ -1,0 +1,44 @@
+"""What a chat or topic is shown of a running turn, and when that is next due to change."""
+
+import math
+import secrets
+from dataclasses import dataclass, field
+
+from skillwing_bot.chat.view import View
+from skillwing_bot.telegram.render import Formatted, plain, split, tail
+
+# A quick answer needs no status line. In a group it would also use up one of 20 calls a minute.
+QUIET_SECONDS = {True: 0.6, False: 1.5}
+TICK_SECONDS = 3
+RENEW_SECONDS = 20  # A draft vanishes after 30.
+_ROOM = 3900
+
+
+@dataclass(slots=True)
+class Preview:
+    view: View | None = None
+    message_id: int | None = None
+    """Where there are no drafts: the message that is being edited."""
+    draft_id: int = field(default_factory=lambda: secrets.randbelow(2**31 - 1) + 1)
+    shown: tuple[str, str | None] | None = None
+    shown_at: float = -math.inf
+
+    def due(self, *, draft: bool) -> float:
+        if not (view := self.view):
+            return -math.inf if self.message_id else math.inf
+        if self.shown != (view.answer, view.status):
+            at_once = draft and view.answer.strip()
+            return -math.inf if at_once else view.started + QUIET_SECONDS[draft]
+        return self.shown_at + (TICK_SECONDS if view.status else RENEW_SECONDS)
+
+    def render(self, now: float) -> Formatted:
+        assert self.view is not None
+        view = self.view
+        self.shown, self.shown_at = (view.answer, view.status), now
+        text = tail(view.answer)
+        if not view.status and text.text.strip():
+            return text
+        status = f"{view.status or '💭 Thinking'} · {now - view.started:.0f} s"
+        if len(text.text.encode("utf-16-le")) > 2 * _ROOM:
+            text = split(plain(text.text[-_ROOM // 2 :]))[-1]
+        return Formatted(f"{text.text}\n\n{status}" if text.text else status, text.entities)
