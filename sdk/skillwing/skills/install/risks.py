@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from skillwing.skills.install.content import Content
 from skillwing.skills.install.text import HIDDEN, one_line
 
-_INTERPRETERS = {
+INTERPRETERS = {
     ".py": "python3",
     ".rb": "ruby",
     ".pl": "perl",
@@ -37,7 +37,8 @@ _RULES = {
         r"|sh (?:-c \"?\$|<)\((?:curl|wget) "
     ),
     "Runs encoded text, which hides what it does": (
-        r"base64 (?:-d|-D|--decode) ?\| ?(?:ba|z)?sh\b|(?:eval|exec)\([\w.(]{0,30}(?:b64decode|atob)"
+        r"base64 (?:-d|-D|--decode) ?\| ?(?:ba|z)?sh\b"
+        r"|(?:eval|exec)\([\w.(]{0,30}(?:b64decode|atob)"
     ),
     "Mentions files that hold keys or passwords": (
         r"\.ssh/|\.aws/credentials|\.netrc\b|\.git-credentials|/etc/shadow|find-generic-password"
@@ -69,13 +70,13 @@ def scripts(content: Content) -> list[str]:
     return [
         name
         for name, file in sorted(content.items())
-        if PurePosixPath(name).suffix in _INTERPRETERS or file.data.startswith(b"#!")
+        if PurePosixPath(name).suffix in INTERPRETERS or file.data.startswith(b"#!")
     ]
 
 
 def programs(texts: Mapping[str, str]) -> set[str]:
     """The interpreters of these files, and the well-known programs that they call."""
-    found = {_INTERPRETERS.get(PurePosixPath(name).suffix, "") for name in texts} - {""}
+    found = {INTERPRETERS.get(PurePosixPath(name).suffix, "") for name in texts} - {""}
     found.update(name for text in texts.values() for name in _PROGRAMS.findall(text))
     return {"python3" if name == "python" else name for name in found}
 
@@ -91,7 +92,7 @@ def concerns(content: Content) -> list[Concern]:
         Concern("Holds a program or archive that cannot be read as text", one_line(name, 80))
         for name in sorted(content.keys() - texts.keys())
         if content[name].data.startswith((*_NATIVE, b"#!"))
-        or name.endswith((*_PACKED, ".md", *_INTERPRETERS))
+        or name.endswith((*_PACKED, ".md", *INTERPRETERS))
     ][:1]
     for reason, pattern in _RULES.items():
         for name, text in sorted(texts.items()):

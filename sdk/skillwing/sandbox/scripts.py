@@ -1,0 +1,131 @@
+"""Running a file that a skill ships: with no shell, and importing nothing the model can write."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import uv
+
+from skillwing.sandbox import Result, Sandbox, SandboxError, system
+from skillwing.skills import Skill
+from skillwing.skills.install import risks
+from skillwing.skills.install.risks import INTERPRETERS
+from skillwing.skills.scan import other_files
+
+# Where uv finds packages. Only wheels are taken, so no package's code ever sees these.
+_INDEX_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_NATIVE_TLS", "HTTPS_PROXY", "NO_PROXY")
+_ONLINE = re.compile(
+    r"\b(?:urlopen|urllib\.request|requests|httpx|aiohttp|http\.client|socket|curl|wget|axios)\b"
+    r"|\bfetch\("
+)
+
+
+def scripts_in(skill: Skill) -> list[str]:
+    """The names of a skill's scripts. Blocks."""
+
+    def is_script(path: Path) -> bool:
+        with path.open("rb") as file:
+            return path.suffix in INTERPRETERS or file.read(2) == b"#!"
+
+    return [name for name in other_files(skill.path) if is_script(skill.folder / name)]
+
+
+class Script:
+    """A script inside a skill's folder. Making one blocks."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder = folder.resolve()
+        self.path = (self.folder / name).resolve()
+        if not (self.path.is_relative_to(self.folder) and self.path.is_file()):
+            raise SandboxError(f"The skill has no file {name}. Give a path inside its folder.")
+        self.name = str(self.path.relative_to(self.folder))
+        self.text = self.path.read_text("utf-8-sig", errors="replace")
+        self.interpreter = self._interpreter()
+        self.secrets = sorted(risks.secrets({name: self.text}))
+        """The variables in its text that are named like credentials."""
+        self.looks_online = bool(_ONLINE.search(self.text))
+        try:
+            self.dependencies = sorted(risks.dependencies(self.text))
+        except ValueError as error:
+            raise SandboxError(f"{name} lists its packages unreadably: {error}. Fix it.") from error
+
+    async def run(
+        self,
+        sandbox: Sandbox,
+        args: Sequence[str],
+        *,
+        packages: Path,
+        network: bool = False,
+        secrets: Mapping[str, str] = {},
+        confined: bool = True,
+    ) -> Result:
+        """Run it in the workspace, with a new HOME. Its dependencies are kept under `packages`."""
+        await asyncio.to_thread(packages.mkdir, mode=0o700, parents=True, exist_ok=True)
+        home = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="home-", dir=packages))
+        try:
+            installed = [await self._install(packages, home, confined)] if self.dependencies else []
+            own = Sandbox(
+                sandbox.workspace,
+                home,
+                readable=[*sandbox.readable, self.folder, *installed],
+                writable=sandbox.writable,
+                hidden=sandbox.hidden,
+                caps=sandbox.caps,
+            )
+            env = {
+                "PYTHONSAFEPATH": "1",  # Or a `python -c` in a shell script imports the workspace.
+                "PYTHONPATH": os.pathsep.join(
+                    map(str, [self.path.parent, self.folder, *installed])
+                ),
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "SKILL_DIR": str(self.folder),
+            }
+            command = [*self.interpreter, str(self.path), *args]
+            return await own.run(
+                command, network=network, secrets=secrets, env=env, confined=confined
+            )
+        finally:
+            await asyncio.to_thread(shutil.rmtree, home, ignore_errors=True)
+
+    def _interpreter(self) -> list[str]:
+        first = self.text.partition("\n")[0]
+        words = first[2:].split() if first.startswith("#!") else []
+        if words and Path(words[0]).name == "env":
+            words = [word for word in words[1:] if word != "-S"]
+        words = words or INTERPRETERS.get(self.path.suffix, "").split()
+        if not words:
+            raise SandboxError(f"{self.name} is not a script. Read it with view_file instead.")
+        program = Path(words[0]).name  # Its author's path is seldom ours.
+        if program == "uv" or program.startswith("python"):
+            return [str(system.PYTHON), "-s"]
+        return [program, *words[1:]]
+
+    async def _install(self, packages: Path, home: Path, confined: bool) -> Path:
+        key = hashlib.sha256(repr((system.PYTHON, self.dependencies)).encode()).hexdigest()[:16]
+        if await asyncio.to_thread((done := packages / key).is_dir):
+            return done
+        binary, target = Path(await asyncio.to_thread(uv.find_uv_bin)), home / "packages"
+        options = ["--only-binary=:all:", "--no-cache", "--compile-bytecode", "--quiet"]
+        places = [f"--python={system.PYTHON}", f"--target={target}"]
+        result = await Sandbox(home, home, readable=[binary]).run(
+            [str(binary), "pip", "install", *options, *places, "--", *self.dependencies],
+            network=True,
+            secrets={name: os.environ[name] for name in _INDEX_SETTINGS if os.getenv(name)},
+            confined=confined,
+        )
+        if result.exit_code:
+            raise SandboxError(
+                f"The packages of {self.name} were not installed. Check the network, and that "
+                f"each has a wheel. uv said:\n{result}"
+            )
+        try:
+            await asyncio.to_thread(target.rename, done)
+        except OSError:
+            if not await asyncio.to_thread(done.is_dir):  # Otherwise another chat was quicker.
+                raise
+        return done

@@ -1,0 +1,121 @@
+"""Reading a public web page as text. Nothing here connects to a private address."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ssl import SSLContext
+from urllib.parse import urljoin
+
+import httpx
+
+from skillwing.errors import Refused, SkillwingError
+
+Networks = Sequence[IPv4Network | IPv6Network]
+MAX_BYTES = 3 * 2**20
+_REDIRECTS = 5
+# Not compressed, because a small download could unpack to any size.
+_HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Skillwing)", "Accept-Encoding": "identity"}
+_CLUTTER = "script, style, noscript, template, svg, nav, footer, aside, dialog, [hidden]"
+_NAT64 = IPv6Network("64:ff9b::/96")
+
+
+class PageError(SkillwingError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """`url` is where the redirects ended, and `text` is Markdown."""
+
+    url: str
+    title: str
+    text: str
+
+
+async def read_page(url: str, *, allowed: Networks = (), timeout: float = 20) -> Page:
+    """Private addresses are refused, after DNS and each redirect, unless they are in `allowed`."""
+    try:
+        async with asyncio.timeout(timeout):
+            return await _follow(httpx.URL(url if "://" in url else f"https://{url}"), allowed)
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        cause = str(error) or f"no answer within {timeout:g} seconds"
+        raise PageError(f"The page cannot be read: {cause}. Check its address.") from error
+
+
+async def _follow(url: httpx.URL, allowed: Networks) -> Page:
+    tls = await asyncio.to_thread(_tls)
+    for _ in range(_REDIRECTS + 1):
+        # We connect to the very address that was checked, since a second lookup could differ.
+        pinned = url.copy_with(host=await _public_address(url, allowed))
+        headers = _HEADERS | {"Host": url.netloc.decode()}
+        name = {"sni_hostname": url.raw_host.decode()}
+        async with (
+            httpx.AsyncClient(verify=tls, trust_env=False, timeout=None) as client,
+            client.stream("GET", pinned, headers=headers, extensions=name) as response,
+        ):
+            if not response.has_redirect_location:
+                return await asyncio.to_thread(_page, str(url), response, await _body(response))
+        url = url.join(response.headers["Location"])
+    raise PageError(f"The page redirects more than {_REDIRECTS} times. Try another source.")
+
+
+async def _public_address(url: httpx.URL, allowed: Networks) -> str:
+    if url.scheme not in ("http", "https") or not url.host:
+        raise Refused("Only http and https addresses can be read.")
+    loop = asyncio.get_running_loop()
+    found = await loop.getaddrinfo(url.raw_host.decode(), None, type=socket.SOCK_STREAM)
+    addresses = [ip_address(entry[4][0]) for entry in found]
+    if not all(is_public(a) or any(a in network for network in allowed) for a in addresses):
+        raise Refused(f"{url.host} is a private or local address. Only public pages can be read.")
+    return str(addresses[0])
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    local = address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
+    return address.is_global and not local
+
+
+async def _body(response: httpx.Response) -> bytes:
+    kind = response.headers.get("Content-Type", "text/plain").partition(";")[0]
+    if response.is_error:
+        raise PageError(f"The site answered with HTTP {response.status_code}. Try another source.")
+    if (
+        not re.search("^text/|json|xml", kind)
+        or response.headers.get("Content-Encoding", "identity") != "identity"
+    ):
+        raise PageError(f"That is not plain text or a page ({kind}). Download it with a command.")
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            raise PageError(f"The page is over {MAX_BYTES >> 20} MiB. Download it with a command.")
+    return bytes(body)
+
+
+def _page(url: str, response: httpx.Response, body: bytes) -> Page:
+    if "html" not in response.headers.get("Content-Type", ""):
+        return Page(url, "", body.decode(response.encoding or "utf-8", errors="replace"))
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    soup = BeautifulSoup(body, "html.parser", from_encoding=response.charset_encoding)
+    title = soup.title.get_text(strip=True) if soup.title else ""
+    for clutter in soup.select(f"title, {_CLUTTER}"):
+        clutter.extract()
+    for link in soup.select("a[href]"):
+        link["href"] = urljoin(url, str(link["href"]))
+    converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
+    text: str = converter.convert_soup(soup.main or soup)  # type: ignore[arg-type]
+    return Page(url, title, re.sub(r"\n\s*\n", "\n\n", text).strip())
+
+
+@cache
+def _tls() -> SSLContext:
+    return httpx.create_ssl_context()
