@@ -14,18 +14,20 @@ import time
 from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 from skillwing.skills import SkillLibrary, SkillSet, format_skill
 
 LARGE = 10_000
+Rows = list[dict[str, Any]]
 
 
-def read_lines(path):
+def read_lines(path: Path) -> Rows:
     with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
-def write_skills(folder, catalogue, count):
+def write_skills(folder: Path, catalogue: Rows, count: int) -> None:
     """Past the end of the catalogue it repeats, under new names."""
     for number, entry in enumerate(islice(cycle(catalogue), count)):
         copy = number // len(catalogue)
@@ -35,11 +37,11 @@ def write_skills(folder, catalogue, count):
         path.write_text(format_skill(name, entry["description"], entry["body"]), encoding="utf-8")
 
 
-def acceptable(query, folder):
+def acceptable(query: dict[str, Any], folder: Path) -> set[Path]:
     return {folder / "0" / skill["repo"] / skill["path"] for skill in query["acceptable"]}
 
 
-def report_quality(library, folder, queries):
+def report_quality(library: SkillLibrary, folder: Path, queries: Rows) -> None:
     for title, with_keywords in (("Message and keywords", True), ("Message alone", False)):
         hits = defaultdict(list)
         for query in queries:
@@ -53,7 +55,7 @@ def report_quality(library, folder, queries):
             print(f"  {kind:14} {len(hits[kind]):4} {first:7.1%} {top:7.1%}")
 
 
-async def report_hints(library, folder, queries):
+async def report_hints(library: SkillLibrary, folder: Path, queries: Rows) -> None:
     skills, hinted, right = SkillSet(library), 0, 0
     for query in queries:
         hinted += bool(await skills.hints(query["query"]))
@@ -62,18 +64,32 @@ async def report_hints(library, folder, queries):
     print(f"Hints: for {hinted} of {len(queries)} messages, with a right skill for {right}")
 
 
-def report_speed(library, queries):
+def spread(times: list[float]) -> str:
+    median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    return f"median {median * 1000:.1f} ms, 95th percentile {high * 1000:.1f} ms"
+
+
+def report_speed(library: SkillLibrary, queries: Rows) -> None:
     for title, with_keywords in (("message and keywords", True), ("message alone", False)):
         times = []
         for query in queries * 3:
             began = time.perf_counter()
             library.search(query["query"], query["keywords"] if with_keywords else ())
-            times.append((time.perf_counter() - began) * 1000)
-        median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(f"  search, {title}: median {median:.1f} ms, 95th percentile {high:.1f} ms")
+            times.append(time.perf_counter() - began)
+        print(f"  search, {title}: {spread(times)}")
 
 
-async def report_large(folder, cache, queries):
+async def report_turn(folder: Path, queries: Rows) -> None:
+    skills, times = SkillSet(await SkillLibrary.open([folder])), []
+    for query in queries * 3:
+        began = time.perf_counter()
+        await skills.instructions()
+        await skills.hints(query["query"])
+        times.append(time.perf_counter() - began)
+    print(f"  {len(skills):6,} skills: {spread(times)}")
+
+
+async def report_large(folder: Path, cache: Path, queries: Rows) -> None:
     print(f"{LARGE:,} skills")
     for title in ("first start", "restart"):
         began = time.perf_counter()
@@ -86,7 +102,7 @@ async def report_large(folder, cache, queries):
     report_speed(library, queries)
 
 
-async def main():
+async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     corpus = parser.parse_args().corpus
@@ -101,6 +117,11 @@ async def main():
         await report_hints(library, small, queries)
         write_skills(large, catalogue, LARGE)
         await report_large(large, cache, queries)
+        print("Instructions and hints, for each turn")
+        for count in (3, 50, 1000):
+            write_skills(folder := Path(scratch, str(count)), catalogue, count)
+            await report_turn(folder, queries)
+        await report_turn(large, queries)
 
 
 if __name__ == "__main__":

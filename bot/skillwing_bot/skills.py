@@ -1,6 +1,7 @@
 """The one way that the bot and the command line open their skills."""
 
 import asyncio
+from pathlib import Path
 
 from skillwing.skills import BUNDLED, SkillLibrary
 from skillwing.skills.install import Directories, SkillStore
@@ -18,5 +19,5 @@ async def open_skills(settings: Settings) -> tuple[SkillLibrary, SkillStore]:
         staging=cache / "staging",
     )
     await store.reload()
-    sources = (BUNDLED, *settings.telegram_skills, store.folder)
+    sources: list[str | Path] = [BUNDLED, *settings.telegram_skills, store.folder]
     return await SkillLibrary.open(sources, cache=cache, tokens=tokens), store

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from skillwing.skills.document import read_document, split_document
 from skillwing.skills.errors import Problem, SkillError
@@ -68,20 +68,25 @@ class Index:
     def count(self, expression: str) -> int:
         return int(self._select("SELECT count(*) FROM words WHERE words MATCH ?", expression)[0][0])
 
-    def ranked(self, expression: str, weights: Sequence[float], limit: int) -> dict[int, float]:
-        """BM25 scores by row, best first. `weights` are for name, description and body."""
-        sql = "SELECT rowid, -bm25(words, ?, ?, ?) AS score FROM words WHERE words MATCH ?"
-        return dict(self._select(f"{sql} ORDER BY score DESC LIMIT ?", *weights, expression, limit))
+    def ranked(
+        self, expression: str, among: str, weights: Sequence[float], limit: int
+    ) -> dict[int, float]:
+        """BM25 scores of the rows that also match `among`, best first, with weights by column."""
+        # The plus keeps SQLite from running the search again for each row of the inner one.
+        sql = """SELECT rowid, -bm25(words, ?, ?, ?) AS score FROM words
+            WHERE words MATCH ? AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ?)
+            ORDER BY score DESC LIMIT ?"""
+        return dict(self._select(sql, *weights, expression, among, limit))
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
             self._db = None
 
-    def _select(self, sql: str, *values: object) -> list[sqlite3.Row]:
+    def _select(self, sql: str, *values: object) -> list[Any]:
         return self._repairing(lambda: self._rows(sql, *values))
 
-    def _rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
+    def _rows(self, sql: str, *values: object) -> list[Any]:
         with self._lock:
             return self._connection().execute(sql, values).fetchall()
 

@@ -13,8 +13,6 @@ from os.path import abspath, expanduser, realpath
 from pathlib import Path
 from typing import Self
 
-import platformdirs
-
 from skillwing.skills import git
 from skillwing.skills.address import GitAddress, parse_address
 from skillwing.skills.catalogue import (
@@ -36,8 +34,9 @@ from skillwing.skills.skill import Skill
 log = logging.getLogger(__name__)
 
 Visible = Callable[[Skill], bool]
+_QUICK_SCAN_FILES = 50
 _QUICK_SCAN_SECONDS = 0.02
-_SLOW_SCAN_INTERVAL = 30
+_REST_PER_SCAN = 150  # So that scans in the background take under 1% of a processor.
 
 
 def everything(skill: Skill) -> bool:
@@ -48,7 +47,7 @@ class SkillLibrary(Collection[Skill]):
     """Skills from folders, git repositories and code. Any number of agents can share one."""
 
     def __init__(self, cache: Path | None = None, tokens: Mapping[str, str] = {}) -> None:
-        self._clones = cache or platformdirs.user_cache_path("skillwing")
+        self._cache = cache
         self._tokens = tokens
         self._index = Index(cache)
         self._catalogue = Catalogue(self._index, Listing())
@@ -171,9 +170,10 @@ class SkillLibrary(Collection[Skill]):
 
     async def refresh_soon(self) -> None:
         """Refresh now if that is quick; otherwise in the background, and not too often."""
-        if self._scan_seconds < _QUICK_SCAN_SECONDS:
+        files, rested = len(self._catalogue.listing.stamps), time.monotonic() - self._scanned_at
+        if files <= _QUICK_SCAN_FILES and self._scan_seconds < _QUICK_SCAN_SECONDS:
             await self.refresh()
-        elif time.monotonic() - self._scanned_at > _SLOW_SCAN_INTERVAL and not self._background:
+        elif rested > self._scan_seconds * _REST_PER_SCAN and not self._background:
             self._background = asyncio.create_task(self.refresh())
             self._background.add_done_callback(self._refreshed)
 
@@ -228,7 +228,8 @@ class SkillLibrary(Collection[Skill]):
         if isinstance(address, Path):
             label = BUNDLED_LABEL if address == BUNDLED else str(address)
             return self._sources.get(address) or Source(label, address)
-        checkout = await git.checkout(address, self._clones, update=update, tokens=self._tokens)
+        cache = self._cache or await asyncio.to_thread(_default_cache)
+        checkout = await git.checkout(address, cache, update=update, tokens=self._tokens)
         return Source(address.label, checkout.folder, address.skill)
 
     def _write_inline(self, name: str, description: str, instructions: str) -> Source:
@@ -246,6 +247,12 @@ class SkillLibrary(Collection[Skill]):
         folder = tempfile.mkdtemp(prefix="skillwing-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
+
+
+def _default_cache() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("skillwing")
 
 
 def _address(source: str | Path) -> Path | GitAddress:

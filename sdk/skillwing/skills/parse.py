@@ -71,14 +71,15 @@ def _fields(header: str) -> dict[str, object]:
 
 def _yaml(text: str) -> object:
     """The value, with every scalar left as text, or None if it is not valid YAML."""
-    import frontmatter  # A restart with no changed file parses nothing, so it need not pay for it.
+    # A restart with no changed file parses nothing, so it need not pay for these.
     import yaml
+    from frontmatter.default_handlers import YAMLHandler
 
     if len(_OPENER.findall(text)) > 2000:  # Nesting that deep could overflow libyaml's stack.
         return None
     try:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-        return frontmatter.YAMLHandler().load(text, Loader=loader)
+        return YAMLHandler().load(text, Loader=loader)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import log
+from itertools import accumulate
 from typing import Literal
 
 from skillwing.skills.index import Index
@@ -15,8 +15,10 @@ _MAX_CHARACTERS = 2000
 _MAX_TERMS = 32
 _MAX_NAME_WORDS = 10
 _CANDIDATES = 40
+_SCORED = 500
+_COLUMN_WEIGHTS = (6, 3, 1)  # Name, description, body.
+_KEYWORD_WEIGHT = 2
 _COMPOUND = re.compile(r"[^\W_]+(?:[-_:/][^\W_]+)+")
-P = dict(n=4, d=3, b=1, kw=2, name=0.3, cover=0.5, budget=2500)
 
 Kind = Literal["name", "misspelt name", "words", "few words"]
 
@@ -62,7 +64,7 @@ class Search:
             query = f"{query[: _MAX_CHARACTERS // 2]} {query[-_MAX_CHARACTERS // 2 :]}"
         extra = keywords if isinstance(keywords, str) else " ".join(keywords)
         wanted, unknown = self._terms(query, extra[:_MAX_CHARACTERS])
-        ranked = self._ranked(wanted, len(unknown), max(limit, _CANDIDATES), visible)
+        ranked = self._ranked(wanted, max(limit, _CANDIDATES), visible)
         found: dict[int, Match] = {}
         for name, kind in self._names_in(query, unknown):
             scores = {r: ranked[r].score if r in ranked else 0 for r in self._names.get(name, ())}
@@ -107,7 +109,7 @@ class Search:
         said = terms(query)
         if len(said) > _MAX_TERMS:
             said = said[: _MAX_TERMS // 2] + said[-_MAX_TERMS // 2 :]
-        weights = dict.fromkeys(terms(keywords)[:_MAX_TERMS], P["kw"])
+        weights = dict.fromkeys(terms(keywords)[:_MAX_TERMS], _KEYWORD_WEIGHT)
         for text in said:
             weights[text] = weights.get(text, 0) + 1
         counts = {text: self._index.count(f'"{text}"') for text in weights}
@@ -120,20 +122,30 @@ class Search:
         return sorted(found, key=lambda term: term.count / term.weight), set(unknown)
 
     def _ranked(
-        self, wanted: list[_Term], unknown: int, limit: int, visible: Callable[[Skill], bool]
+        self, wanted: list[_Term], limit: int, visible: Callable[[Skill], bool]
     ) -> dict[int, Match]:
-        if not wanted:
-            return {}
-        heads = {t: self._index.matching(f'{{name description}}: "{t.text}"') for t in wanted}
-        # BM25 is a sum over terms, so repeating one is how FTS5 lets it weigh more.
-        expression = " OR ".join(f'"{t.text}"' for t in wanted for _ in range(t.weight))
-        scores = self._index.ranked(expression, (P["n"], P["d"], P["b"]), limit * 5)
+        scores = self._bm25(wanted, limit * 5) if wanted else {}
         rows = [r for r in scores if r in self._skills and visible(self._skills[r])][:limit]
+        names = [self._index.matching(f'name: "{term.text}"') for term in wanted]
+        descriptions = [self._index.matching(f'description: "{term.text}"') for term in wanted]
         matches = {}
         for row in rows:
-            shared = [t for t in wanted if row in heads[t]]
-            matches[row] = Match(self._skills[row], scores[row], "words" if len(shared) > 1 else "few words")
-        return dict(sorted(matches.items(), key=lambda item: -item[1].score))
+            skill = self._skills[row]
+            named = sum(row in found for found in names)
+            shared = sum(row in n or row in d for n, d in zip(names, descriptions, strict=True))
+            # One word in common is usually chance, unless it is half of the name.
+            fits = shared > 1 or (named and len(terms(skill.name)) <= 2)
+            matches[row] = Match(skill, scores[row], "words" if fits else "few words")
+        return matches
+
+    def _bm25(self, wanted: list[_Term], limit: int) -> dict[int, float]:
+        # BM25 is a sum over terms, so repeating one is how FTS5 lets it weigh more.
+        expression = " OR ".join(f'"{t.text}"' for t in wanted for _ in range(t.weight))
+        # Scoring is what takes time, and a skill with only the commonest terms will not win.
+        before = accumulate((term.count for term in wanted), initial=0)
+        rare = (t for t, rows in zip(wanted, before, strict=False) if rows < max(limit, _SCORED))
+        among = " OR ".join(f'"{term.text}"' for term in rare)
+        return self._index.ranked(expression, among, _COLUMN_WEIGHTS, limit)
 
 
 def _is_pointed_at(said: list[str], start: int, end: int) -> bool:

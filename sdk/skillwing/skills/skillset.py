@@ -127,7 +127,8 @@ class SkillSet(Collection[Skill]):
         # Once a user has started it, the model may read on.
         if not skill.model_invocable and all(s.path != skill.path for s in self.loaded.values()):
             raise SkillError(f"Only the user can start {skill.id}. Ask them to call it themselves.")
-        return await self._load(skill, self._arguments.get(skill.path, "") if part > 1 else "", part)
+        arguments = self._arguments.get(skill.path, "") if part > 1 else ""
+        return await self._load(skill, arguments, part)
 
     async def load(self, skill: Skill, arguments: str = "") -> str:
         """Load a skill for a user, and return the text to give to the model."""

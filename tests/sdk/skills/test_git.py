@@ -1,5 +1,4 @@
 import asyncio
-import os
 import shutil
 from pathlib import Path
 
@@ -68,7 +67,7 @@ async def test_only_links_that_stay_inside_survive(repo, get, tmp_path):
     links = {"in": "a/note", "up": "..", "via": "up/current", "loop": "loop"}
     repo.commit({n: Path(to) for n, to in (links | {"out": tmp_path / "private"}).items()})
 
-    assert sorted(os.listdir((await get(repo.url)).folder)) == ["a", "in"]
+    assert sorted(path.name for path in (await get(repo.url)).folder.iterdir()) == ["a", "in"]
 
 
 async def test_no_filter_hook_or_submodule_runs(repo, get, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -110,7 +111,9 @@ def test_any_description_is_kept_and_cannot_add_a_card_line(tmp_path_factory, wo
 
     review = asyncio.run(draft())
 
-    assert (review.name, review.description.split()) == ("my-tea", f"a{words}z".split())
+    assert review.name == "my-tea"
+    assert re.findall(r"\w+", review.description) == re.findall(r"\w+", f"a{words}z")
+    assert "\x1b" not in review.card()
     labels = [line.partition(":")[0] for line in review.card().splitlines()]
     assert labels == ["Skill", "Source", "It says", "Files (1, 1 kB)", "Scripts"]
 
