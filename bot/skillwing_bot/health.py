@@ -15,6 +15,7 @@ from skillwing import SkillwingError
 log = logging.getLogger(__name__)
 HEARTBEAT = "heartbeat"
 LOCK = "running.lock"
+TERMINAL_LOCK = "terminal.lock"
 
 
 class AlreadyRunning(SkillwingError):

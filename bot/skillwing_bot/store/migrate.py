@@ -20,6 +20,14 @@ class NewerDatabase(SkillwingError):
         )
 
 
+class Damaged(SkillwingError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"{path} cannot be read: {cause}. Bring back a good backup with "
+            "`skillwing restore --replace FILE`."
+        )
+
+
 def known_versions() -> list[str]:
     """Oldest first. A migration's file name starts with its revision."""
     return sorted(file.name.partition("_")[0] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
@@ -34,6 +42,18 @@ def version_of(path: Path) -> str | None:
     if version not in known_versions():
         raise NewerDatabase(path, version)
     return version
+
+
+def verify(path: Path) -> str | None:
+    """As `version_of`, and it also raises if the file is damaged."""
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            (verdict,) = database.execute("pragma quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise Damaged(path, verdict)
+        return version_of(path)
+    except sqlite3.DatabaseError as error:
+        raise Damaged(path, str(error)) from error
 
 
 def copy(path: Path, to: Path) -> None:

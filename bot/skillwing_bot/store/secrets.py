@@ -1,6 +1,9 @@
 """Skills' credentials, which are kept apart from the inbox and the transcript."""
 
+import sqlite3
 import time
+from contextlib import closing
+from pathlib import Path
 
 from sqlmodel import Session, col, delete, select
 
@@ -13,6 +16,17 @@ AWAITED_SECONDS = 24 * 3600
 def of_chat(session: Session, chat_id: int) -> list[Secret]:
     found = select(Secret).where(Secret.chat_id == chat_id, col(Secret.value).is_not(None))
     return list(session.exec(found))
+
+
+def count_in(copy: Path) -> int:
+    """The secrets in a copy of the database, which may be of an older format."""
+    with closing(sqlite3.connect(copy)) as database:
+        return int(database.execute("select count(value) from secret").fetchone()[0])
+
+
+def is_awaited(session: Session, chat_id: int) -> bool:
+    found = select(Secret).where(Secret.chat_id == chat_id, col(Secret.value).is_(None))
+    return any(time.time() - secret.at < AWAITED_SECONDS for secret in session.exec(found))
 
 
 def expect(session: Session, chat_id: int, skill: str, name: str) -> None:
