@@ -223,7 +223,9 @@ def load() -> Settings:
     except UnicodeDecodeError as error:
         raise SettingsError(f"{ENV_FILE} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
-        raise SettingsError(f"Cannot read {ENV_FILE}: {error.strerror}. Check its owner.") from error
+        raise SettingsError(
+            f"Cannot read {ENV_FILE}: {error.strerror}. Check its owner."
+        ) from error
     faults = [fault for name in {**os.environ, **typed} if (fault := _misspelt(name.upper()))]
     try:
         settings = Settings(_env_file=ENV_FILE)
@@ -239,7 +241,9 @@ def load() -> Settings:
 
 
 def _misspelt(name: str) -> str | None:
-    if not name.startswith("SKILLWING_") or name in (known := [*map(variable, Settings.model_fields)]):
+    if not name.startswith("SKILLWING_") or name in (
+        known := [*map(variable, Settings.model_fields)]
+    ):
         return None
     near = difflib.get_close_matches(name, known, n=1)
     return f"{name} is not a setting." + (f" Did you mean {near[0]}?" if near else "")

@@ -4,6 +4,8 @@ import getpass
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dotenv import set_key
 
@@ -11,7 +13,7 @@ from skillwing import SkillwingError, errors
 from skillwing_bot import settings as configuration
 from skillwing_bot.settings import ENV_FILE, Settings, SettingsError, variable
 
-_WHERE = {
+WHERE = {
     "telegram_bot_token": "send /newbot to https://t.me/BotFather",
     "gemini_api_key": "create one at https://aistudio.google.com/apikey",
 }
@@ -22,11 +24,11 @@ async def complete(settings: Settings, *, telegram: bool) -> Settings:
     if not (missing := settings.missing(telegram=telegram)):
         return settings
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        lines = "".join(f"\n  {variable(field)}: {_WHERE[field]}" for field in missing)
+        lines = "".join(f"\n  {variable(field)}: {WHERE[field]}" for field in missing)
         raise SettingsError(f"These are missing. Set them in {ENV_FILE} or the environment:{lines}")
     for field in missing:
         name = variable(field)
-        print(f"\n{name} is not set. To get one, {_WHERE[field]}")
+        print(f"\n{name} is not set. To get one, {WHERE[field]}")
         while not (checked := await _checked(field, value := _ask())):
             print("Try again, or press Ctrl-C to leave.")
         settings = checked
@@ -37,15 +39,22 @@ async def complete(settings: Settings, *, telegram: bool) -> Settings:
     return settings
 
 
-def _ask() -> str:
-    # Nothing else runs yet, so it may block. asyncio's own Ctrl-C handler would leave it waiting.
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For blocking while nothing else runs: asyncio's own Ctrl-C handler would leave it waiting."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return getpass.getpass("Paste it here (it stays hidden): ").strip()
-    except EOFError:
-        raise KeyboardInterrupt from None
+        yield
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def _ask() -> str:
+    try:
+        with interruptible():
+            return getpass.getpass("Paste it here (it stays hidden): ").strip()
+    except EOFError:
+        raise KeyboardInterrupt from None
 
 
 async def _checked(field: str, value: str) -> Settings | None:

@@ -1,0 +1,10 @@
+"""A backup is a .tar.gz of the database and the folders that cannot be rebuilt. It all blocks."""
+
+from skillwing import SkillwingError
+
+# The outbox comes first, because its files go as soon as they are delivered.
+FOLDERS = ("outbox", "skills", "chats", "agy")
+
+
+class BackupError(SkillwingError):
+    pass

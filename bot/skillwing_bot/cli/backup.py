@@ -1,0 +1,66 @@
+"""`skillwing backup`."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from skillwing_bot.backups import BackupError
+from skillwing_bot.backups.packing import Summary, pack
+from skillwing_bot.cli.first_start import interruptible
+from skillwing_bot.settings import ENV_FILE, Settings
+from skillwing_bot.terminal.text import harmless
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="the .tar.gz to write, or - for standard output"
+    )
+    parser.epilog = "The bot may keep running. An older FILE is replaced once the new one is whole."
+
+
+async def run(args: argparse.Namespace, settings: Settings) -> int:
+    piped = args.file == "-"
+    if piped and sys.stdout.isatty():
+        raise BackupError("A backup is not text. Name a file, or redirect the output to one.")
+    try:
+        with interruptible():
+            folder = settings.data_dir
+            summary = pack(folder, sys.stdout.buffer) if piped else _write(folder, args.file)
+    except OSError as error:
+        raise BackupError(
+            f"The backup to {args.file} failed: {error.strerror or error}. Check that its folder "
+            "exists and is writable, and that there is room both there and in the data folder."
+        ) from error
+    where = "" if piped else f" to {args.file}, which only you can read"
+    lines = [
+        f"Backed up the database and {summary.files} files{where}.",
+        f"It holds {summary.secrets} of your skills' secrets, unencrypted: guard it as a password."
+        if summary.secrets
+        else "It holds no stored secrets, but every chat's history and files.",
+        f"{ENV_FILE}, with the token and the key, is not in it.",
+        *[f"Left out {line}" for line in summary.left_out],
+    ]
+    if settings.telegram_workspace:
+        lines.append(f"Nor is TELEGRAM_WORKSPACE ({settings.telegram_workspace}).")
+    print(harmless("\n".join(lines)), file=sys.stderr if piped else sys.stdout)
+    return 0
+
+
+def _write(data_dir: Path, file_name: str) -> Summary:
+    target = Path(file_name).resolve()
+    if target.is_relative_to(data_dir):
+        raise BackupError(f"{target} is inside the data folder. Keep the backup somewhere else.")
+    if target.exists() and not target.is_file():
+        raise BackupError(f"{target} is not a file. Name one, such as skillwing.tar.gz.")
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            summary = pack(data_dir, file)
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(target)
+    finally:
+        Path(name).unlink(missing_ok=True)
+    return summary

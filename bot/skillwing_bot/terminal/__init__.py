@@ -1,0 +1,1 @@
+"""The assistant in a terminal: the same chat session as Telegram's, with another channel."""
