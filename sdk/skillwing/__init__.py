@@ -26,6 +26,7 @@ from skillwing.media import MAX_MEDIA_BYTES, MEDIA_TYPES, Media
 from skillwing.models import DEFAULT_MODEL, Gemini, LocalModel, Model, Vertex
 from skillwing.policies import Policy, allow, ask, deny
 from skillwing.runtimes import Runtime
+from skillwing.runtimes.agy import Agy
 from skillwing.runtimes.harness import Harness
 from skillwing.skills import Skill, SkillLibrary, SkillSet
 from skillwing.tools import Tool, ToolContext
@@ -35,6 +36,7 @@ __all__ = [
     "MAX_MEDIA_BYTES",
     "MEDIA_TYPES",
     "Agent",
+    "Agy",
     "Capability",
     "Event",
     "Gemini",
