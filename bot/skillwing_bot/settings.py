@@ -1,13 +1,14 @@
 """Everything the operator can set, from the environment or `.env`, validated once at start."""
 
 import difflib
+import io
 import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -47,12 +48,33 @@ def _credential(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _place(path: Path) -> Path:
+    try:
+        return path.expanduser().resolve()
+    except (RuntimeError, OSError, UnicodeError) as error:
+        raise ValueError(f"it is not a path that this system can use ({error})") from error
+
+
+def _source(source: str) -> str:
+    _place(Path(source))
+    return source
+
+
+def _peer(value: Any) -> int:
+    if not re.fullmatch(r"[-+]?[1-9][0-9]{0,17}", str(value)):
+        raise ValueError(
+            "it takes numeric ids separated by commas, not names. Leave it empty to pair by a link"
+        )
+    return int(value)
+
+
 Commas = BeforeValidator(_split)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Url = Annotated[str, AfterValidator(_url)]
-Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Place = Annotated[Path, AfterValidator(_place)]
 Places = Annotated[list[Place], NoDecode, Commas]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
-Seconds = Annotated[float, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0)]
 
 
@@ -69,17 +91,21 @@ class Settings(BaseSettings):
         extra="ignore",
     )
 
-    telegram_bot_token: Credential | None = Field(None, description="From @BotFather.")
+    telegram_bot_token: Credential | None = Field(
+        None, description="The bot's token, from @BotFather."
+    )
     gemini_api_key: Credential | None = Field(
-        None, description="From https://aistudio.google.com/apikey."
+        None, description="A Gemini key, from https://aistudio.google.com/apikey."
     )
-    telegram_chat_id: Annotated[list[int], NoDecode, Commas] = Field(
-        [],
-        description="Allowed users and groups (negative ids), separated by commas. The first user "
-        "is the owner. Empty means nobody until someone pairs.",
+    telegram_chat_id: Annotated[list[Annotated[int, BeforeValidator(_peer)]], NoDecode, Commas] = (
+        Field(
+            [],
+            description="Allowed users and groups (negative ids), separated by commas. The first user "
+            "is the owner. Empty means nobody until someone pairs.",
+        )
     )
-    telegram_skills: Annotated[list[str], NoDecode, Commas] = Field(
-        [], description="Trusted skill folders and git sources, separated by commas."
+    telegram_skills: Annotated[list[Annotated[str, AfterValidator(_source)]], NoDecode, Commas] = (
+        Field([], description="Trusted skill folders and git sources, separated by commas.")
     )
     telegram_workspace: Place | None = Field(
         None, description="A folder for the owner's private chat to work in."
@@ -141,17 +167,21 @@ class Settings(BaseSettings):
         None, description="Receive updates at this public HTTPS address instead of polling."
     )
     webhook_host: str = Field("127.0.0.1", description="The address that the webhook listens on.")
-    webhook_port: Annotated[int, Field(gt=0, lt=65536)] = Field(8080, description="Its port.")
-    log_format: Literal["text", "json"] = Field("text", description="text or json.")
+    webhook_port: Annotated[int, Field(gt=0, lt=65536)] = Field(
+        8080, description="The port that the webhook listens on."
+    )
+    log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
+        "text", description="The log's lines: text or json."
+    )
 
     antigravity_harness_path: Place | None = Field(None, description="Another harness binary.")
-    runtime: Literal["harness", "agy"] = Field(
+    runtime: Annotated[Literal["harness", "agy"], AnyCase] = Field(
         "harness", description="harness, or agy for the owner's private chat."
     )
     agy_path: str = Field("agy", description="The agy executable.")
     agy_model: str | None = Field(None, description="An exact id from `agy models`.")
-    agy_mode: Literal["accept-edits", "plan"] | None = Field(
-        None, description="accept-edits or plan."
+    agy_mode: Annotated[Literal["accept-edits", "plan"], AnyCase] | None = Field(
+        None, description="agy's mode: accept-edits or plan."
     )
     agy_project: str | None = Field(None, description="A project to use, instead of a new one.")
     agy_folders: Places = Field([], description="More folders for agy, separated by commas.")
@@ -219,14 +249,14 @@ class Settings(BaseSettings):
 def load() -> Settings:
     """Read the environment and `.env`, or raise with every fault and its setting's name."""
     try:
-        typed = dotenv_values(ENV_FILE, encoding="utf-8-sig")
+        text = ENV_FILE.read_text("utf-8-sig") if ENV_FILE.exists() else ""
     except UnicodeDecodeError as error:
         raise SettingsError(f"{ENV_FILE} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise SettingsError(
             f"Cannot read {ENV_FILE}: {error.strerror}. Check its owner."
         ) from error
-    faults = [fault for name in {**os.environ, **typed} if (fault := _misspelt(name.upper()))]
+    faults = _faulty_lines(text) + [fault for name in os.environ if (fault := _misspelt(name))]
     try:
         settings = Settings(_env_file=ENV_FILE)
     except ValidationError as error:
@@ -235,18 +265,33 @@ def load() -> Settings:
             where = f"{fault['loc'][0]} is not valid: " if fault["loc"] else ""
             faults.append(where + fault["msg"].removeprefix("Value error, "))
     if faults:
-        lines = "".join(f"\n  {fault}" for fault in faults)
+        lines = "".join(f"\n  {fault}" for fault in dict.fromkeys(faults))
         raise SettingsError(f"Correct these in {ENV_FILE} or the environment:{lines}")
     return settings
 
 
-def _misspelt(name: str) -> str | None:
-    if not name.startswith("SKILLWING_") or name in (
-        known := [*map(variable, Settings.model_fields)]
-    ):
+def _faulty_lines(text: str) -> list[str]:
+    """The reader would pass over these, and the setting would keep its default unnoticed."""
+    faults = []
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or (binding.key and binding.value is None):
+            raw = binding.original.string
+            number = binding.original.line + raw[: -len(raw.lstrip())].count("\n")
+            faults.append(f"Line {number} is not NAME=value. Check its = and its quotes.")
+        elif binding.key and (fault := _misspelt(binding.key, in_file=True)):
+            faults.append(fault)
+    return faults
+
+
+def _misspelt(name: str, *, in_file: bool = False) -> str | None:
+    """Other programs' variables may stand beside ours, so only a near miss in the file counts."""
+    ours = (name := name.upper()).startswith("SKILLWING_")
+    known = [*map(variable, Settings.model_fields)]
+    if name in known or not (ours or in_file):
         return None
-    near = difflib.get_close_matches(name, known, n=1)
-    return f"{name} is not a setting." + (f" Did you mean {near[0]}?" if near else "")
+    if near := difflib.get_close_matches(name, known, n=1, cutoff=0.6 if ours else 0.9):
+        return f"{name} is not a setting. Did you mean {near[0]}?"
+    return f"{name} is not a setting." if ours else None
 
 
 def _refuse_overlap(setting: str, folder: Path, path: Path) -> None:

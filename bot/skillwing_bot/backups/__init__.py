@@ -8,3 +8,8 @@ FOLDERS = ("outbox", "skills", "chats", "agy")
 
 class BackupError(SkillwingError):
     pass
+
+
+def may_be_link(path: str) -> bool:
+    """Only within a workspace or agy's HOME. The bot would follow one anywhere else."""
+    return path.startswith(("chats/", "agy/")) and path.count("/") > 2

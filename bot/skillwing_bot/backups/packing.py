@@ -13,7 +13,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from skillwing_bot.backups import FOLDERS, BackupError
+from skillwing_bot.backups import FOLDERS, BackupError, may_be_link
 from skillwing_bot.store import database, migrate, secrets
 
 MAX_DEPTH = 100
@@ -62,7 +62,7 @@ class _Packer:
         entry, name = tarfile.TarInfo(path), path.rpartition("/")[2]
         try:
             mode = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
-            if stat.S_ISLNK(mode) and path.startswith("chats/") and path.count("/") > 2:
+            if stat.S_ISLNK(mode) and may_be_link(path):
                 entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
                 self.archive.addfile(entry)
             elif not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):

@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from skillwing_bot.backups import FOLDERS, BackupError
+from skillwing_bot.backups import FOLDERS, BackupError, may_be_link
 from skillwing_bot.health import TERMINAL_LOCK, sole_instance
 from skillwing_bot.store import database, migrate
 
@@ -83,10 +83,9 @@ def _unpack(backup: IO[bytes], folder: Path) -> None:
 
 
 def _create(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
-    parts = PurePosixPath(entry.name).parts
     if entry.isdir():
         path.mkdir(mode=0o700)
-    elif entry.issym() and parts[0] == "chats" and len(parts) > 3:
+    elif entry.issym() and may_be_link(str(PurePosixPath(entry.name))):
         path.symlink_to(entry.linkname)
     elif entry.isfile() and (content := archive.extractfile(entry)):
         with path.open("xb") as file:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from skillwing import Harness, SkillwingError, sandbox
+from skillwing import Agy, Harness, SkillwingError, sandbox
 from skillwing_bot import catalogue
 from skillwing_bot.cli.first_start import WHERE
 from skillwing_bot.settings import ENV_FILE, Settings, variable
@@ -49,6 +49,8 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
         "git": _git,
         "skills": _skills,
     }
+    if settings.runtime == "agy":
+        checks["agy"] = _agy
     # All at once, so that the waits for an unreachable network overlap.
     running = {
         name: asyncio.create_task(_verdict(check, settings)) for name, check in checks.items()
@@ -168,3 +170,15 @@ async def _skills(settings: Settings) -> str:
         return f"{len(library)} loaded"
     finally:
         library.close()
+
+
+async def _agy(settings: Settings) -> str:
+    agy = Agy(
+        settings.data_dir / "agy",
+        path=settings.agy_path,
+        model=settings.agy_model,
+        mode=settings.agy_mode,
+        skip_permissions=settings.agy_skip_permissions,
+    )
+    await agy.check(settings.model())
+    return "It starts and lists its models"

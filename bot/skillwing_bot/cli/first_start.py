@@ -1,5 +1,6 @@
 """Asking for the token and the key, when they are missing and a person is there."""
 
+import codecs
 import getpass
 import os
 import signal
@@ -32,11 +33,26 @@ async def complete(settings: Settings, *, telegram: bool) -> Settings:
         while not (checked := await _checked(field, value := _ask())):
             print("Try again, or press Ctrl-C to leave.")
         settings = checked
-        ENV_FILE.touch(mode=0o600)
-        set_key(ENV_FILE, name, value, quote_mode="never")
-        ENV_FILE.chmod(0o600)
-        print(f"Saved in {ENV_FILE.resolve()}")
+        _save(name, value)
     return settings
+
+
+def _save(name: str, value: str) -> None:
+    file = ENV_FILE.resolve()
+    try:
+        file.touch(mode=0o600)
+        file.chmod(0o600)
+        # Windows editors add this mark, behind which the first line would not be recognised.
+        if (text := file.read_bytes()).startswith(codecs.BOM_UTF8):
+            file.write_bytes(text.removeprefix(codecs.BOM_UTF8))
+        # Docker's --env-file keeps quotes as part of the value.
+        set_key(file, name, value, quote_mode="never")
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot write {file}: {error.strerror}. Start from a folder of your own, or set "
+            f"{name} in the environment."
+        ) from error
+    print(f"Saved in {file}")
 
 
 @contextmanager
