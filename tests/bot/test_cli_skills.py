@@ -12,7 +12,7 @@ from skillwing.skills import SkillError
 from skillwing_bot.cli import skills
 from skillwing_bot.settings import Settings
 from tests.standins.directories import ClawHub, SkillsSh
-from tests.standins.git import Repository, skill_text, write_files
+from tests.standins.git import GitHost, Repository, skill_text, write_files
 
 
 @pytest.fixture
@@ -69,6 +69,27 @@ async def test_nothing_is_installed_without_a_choice_and_an_answer(shell, repo):
     assert repo.url not in await shell("list")
 
     assert (await shell("add", repo.url, "--all", "--yes")).count("Installed") == 2
+
+
+async def test_update_asks_a_repository_once_for_all_its_skills(shell, repo, tmp_path):
+    async with GitHost(tmp_path) as host:
+        await shell("add", f"{host.url}/r/.git", "--all", "--yes")
+        host.passwords.clear()
+        await shell("update", "tea")
+        for_one = len(host.passwords)
+
+        assert (await shell("update")).count("is up to date") == 2
+        assert len(host.passwords) == 2 * for_one
+
+
+async def test_a_terminal_that_lacks_a_character_still_gets_the_list(shell, repo, monkeypatch):
+    write_files(repo.folder, {"tea/SKILL.md": skill_text("tea", description="Brews 茶.")})
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+
+    await shell("list", TELEGRAM_SKILLS=str(repo.folder))
+
+    terminal.seek(0)
+    assert "Brews ?." in terminal.read()
 
 
 async def test_update_fetches_the_operators_repositories(shell, repo):

@@ -1,6 +1,7 @@
 """`skillwing skills`: what /skills does in a chat, from a shell and with no credentials."""
 
 import argparse
+import io
 import json
 import signal
 import sys
@@ -9,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from skillwing.skills import Skill, SkillError, SkillLibrary
-from skillwing.skills.install import Candidate, SkillStore, one_line
+from skillwing.skills.install import Candidate, Candidates, SkillStore, one_line
 from skillwing_bot.settings import Settings
 from skillwing_bot.skills import open_skills
 
@@ -40,6 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace, settings: Settings) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Skills hold text that a locale may lack.
     library, store = await open_skills(settings)
     with closing(library):
         shell = _Shell(args, settings, library, store)
@@ -95,9 +98,10 @@ class _Shell:
     async def do_update(self) -> None:
         """Review and install newer versions"""
         name = self.args.name
+        fetched: dict[object, Candidates] = {}
         for skill in [self._installed(name)] if name else self.store.records():
             try:
-                if update := await self.store.updates(skill):
+                if update := await self.store.updates(skill, fetched=fetched):
                     await self._offer(update)
                 else:
                     print(f"{skill if isinstance(skill, str) else skill.name} is up to date.")

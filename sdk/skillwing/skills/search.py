@@ -94,14 +94,18 @@ class Search:
         if said:
             yield "".join(said), "name"
         compounds = ["".join(words(compound)) for compound in _COMPOUND.findall(query)]
+        # "The cod-review skill" is a slip for code-review, and does not name one called review.
+        pointed = [p for p in pointed if not any(p in compound for compound in compounds)]
+        ignored = FILLER if content else {"skill", "skills"}
         for phrase in sorted({*whole, *compounds, *pointed}, key=lambda p: (-len(p), p)):
-            if phrase in self._names and phrase not in FILLER:
+            if phrase in self._names and phrase not in ignored:
                 yield phrase, "name"
         # A query of words that skills use is taken as spelt: "testing" is no slip for "texting".
         core = ["".join(said[content[0] : content[-1] + 1])] if content else []
         beside = [w for i, w in enumerate(said) if w in unknown and _is_pointed_at(said, i, i + 1)]
         for phrase in list(dict.fromkeys(core + compounds + beside))[:4]:
-            if phrase not in self._names and any(word in phrase for word in unknown):
+            is_odd = any(word in phrase for word in unknown) or [phrase] == core == compounds
+            if is_odd and phrase not in self._names:
                 yield from ((name, "misspelt name") for name in self._name_speller.near(phrase))
 
     def _terms(self, query: str, keywords: str) -> tuple[list[_Term], set[str]]:

@@ -122,3 +122,10 @@ def test_any_description_is_kept_and_cannot_add_a_card_line(tmp_path_factory, wo
 async def test_an_incomplete_draft_is_refused(store, fields):
     with pytest.raises(SkillError, match="try again"):
         await store.draft(*fields)
+
+
+async def test_sudo_is_mentioned_only_where_it_would_be_run(review):
+    quoted = await review({"SKILL.md": skill_text("tea"), "faq.md": "sudo apt install pot"})
+    run = await review({"SKILL.md": skill_text("tea"), "setup.sh": "sudo apt install pot"})
+
+    assert (quoted.warnings, len(run.warnings)) == ([], 1)

@@ -9,7 +9,10 @@ from tests.standins.git import skill_text, write_files
 
 SKILLS = {
     "bread": ("Bakes loaves.", "Knead well."),
-    "bread-pudding": ("Bread, bread and more bread, baked in custard.", "Use stale bread."),
+    "bread-pudding": (
+        "Bread, bread and more bread, baked in custard.",
+        "Use stale bread and dairy.",
+    ),
     "weather": ("Gives the forecast for a city.", "Mention an umbrella."),
     "train-times": ("Looks up railway departures and platforms.", "Allow for the weather."),
     "plant-care-diary": ("Says when to water houseplants.", "Ferns like shade."),
@@ -17,6 +20,7 @@ SKILLS = {
     "unit-checks": ("Advice on testing code.", "Start small."),
     "caffè": ("Prepara un caffè.", "Macina."),
     "translate": ("把中文翻译成英文", "Keep the tone."),
+    "run": ("Plans a jog.", "Warm up."),
     "do-it": ("Stops you putting things off.", "Begin."),
 }
 
@@ -42,6 +46,8 @@ def test_an_exact_name_comes_first(library, name, form):
     [
         ("wether", "weather", "misspelt name"),
         ("use the trian-times skill", "train-times", "misspelt name"),
+        ("load bread-puding", "bread-pudding", "misspelt name"),
+        ("plant-care-dairy", "plant-care-diary", "misspelt name"),
         ("traintimes", "train-times", "name"),
         ("caffe", "caffè", "name"),
         ("testing", "unit-checks", "few words"),

@@ -55,7 +55,7 @@ def gather(folder: Path, within: Path | None = None) -> tuple[Content, list[str]
     content: dict[str, File] = {}
     left_out: list[str] = []
     boundary, budget = (within or folder).resolve(), _Budget(folder.name)
-    pending = [(folder, (folder.resolve(),))]
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(folder, (folder.resolve(),))]
     while pending:
         current, ancestors = pending.pop()
         for path in sorted(p for p in current.iterdir() if p.name not in _CLUTTER):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from skillwing.skills.install.content import Content
+from skillwing.skills.install.content import Content, is_skill_file
 from skillwing.skills.install.text import HIDDEN, one_line
 
 INTERPRETERS = {
@@ -30,6 +30,7 @@ _SECRET = re.compile(
 )
 _NATIVE = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
 _PACKED = (".pyc", ".jar", ".whl", ".zip", ".gz", ".tgz", ".7z", ".rar", ".xz")
+_ADMINISTRATOR = "Asks for administrator rights, which commands do not get"
 # Every repeat is bounded, so that the time taken grows only with the length of the text.
 _RULES = {
     "Runs code downloaded later, which this review cannot cover": (
@@ -52,7 +53,7 @@ _RULES = {
         r"webhook\.site|requestbin\.|pipedream\.net|pastebin\.com|discord\.com/api/webhooks"
     ),
     "Deletes a home or root folder": r"rm -(?:rf|fr) \"?(?:/|~/?|\$HOME/?)\*?(?:[\s\"]|$)",
-    "Asks for administrator rights, which commands do not get": r"sudo [a-z]",
+    _ADMINISTRATOR: r"sudo [a-z]",
     "Holds characters that a reader cannot see": HIDDEN.pattern,
 }
 
@@ -94,8 +95,11 @@ def concerns(content: Content) -> list[Concern]:
         if content[name].data.startswith((*_NATIVE, b"#!"))
         or name.endswith((*_PACKED, ".md", *INTERPRETERS))
     ][:1]
+    followed = {*filter(is_skill_file, content), *scripts(content)}
     for reason, pattern in _RULES.items():
         for name, text in sorted(texts.items()):
+            if reason == _ADMINISTRATOR and name not in followed:
+                continue  # It can only fail, and examples and reference pages are full of it.
             if match := re.search(pattern, text, re.MULTILINE):
                 line = text.count("\n", 0, match.start()) + 1
                 quote = one_line(text[match.start() : match.start() + 80].partition("\n")[0], 60)

@@ -95,14 +95,22 @@ class SkillStore:
         """Install the pinned bytes. An update keeps the scope of the skill that it replaces."""
         return await _off_loop(self._install, candidate, scope)
 
-    async def updates(self, skill: Installed) -> Candidate | None:
-        """What the skill's source holds now, if that differs. Nothing changes until `install`."""
+    async def updates(
+        self, skill: Installed, *, fetched: dict[object, Candidates] | None = None
+    ) -> Candidate | None:
+        """What the skill's source holds now, if that differs. Nothing changes until `install`.
+
+        To check many skills, give every call the same `fetched`, empty at first, so that each
+        source is fetched once.
+        """
         await self.reload()
         record = self._find(skill, self.records())
         origin = record.current.origin
-        with _disk_errors():
-            offered = await self._fetcher.fetch_again(origin)
-        if not offered:
+        fetched, key = {} if fetched is None else fetched, (origin.kind, origin.place, origin.ref)
+        if key not in fetched:
+            with _disk_errors():
+                fetched[key] = await self._fetcher.fetch_again(origin)
+        if not (offered := fetched[key]):
             return None
         same = [c for c in offered if c.origin.path == origin.path]
         if not (same := same or [c for c in offered if slug(c.name) == slug(record.name)]):
