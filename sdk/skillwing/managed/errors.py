@@ -1,0 +1,72 @@
+"""What can go wrong with Managed Agents, and how Google's errors become ours."""
+
+from typing import TYPE_CHECKING, Any
+
+from skillwing import errors
+from skillwing.errors import SkillwingError
+
+if TYPE_CHECKING:
+    from skillwing.managed.tasks import Task
+
+_SAFETY = {"safety", "prohibited_content", "blocklist", "spii", "recitation", "content_blocked"}
+
+
+class ManagedError(SkillwingError):
+    pass
+
+
+class NotFound(ManagedError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"Google no longer has that, or never had: {detail}. Check the id.")
+
+
+class AlreadyExists(ManagedError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"That id is taken: {detail}. Update that agent, or choose another id.")
+
+
+class MayHaveStarted(ManagedError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Google did not confirm the remote task, so it may or may not be running. It was not "
+            "sent again. Repeat it only if running it twice would do no harm."
+        )
+
+
+class TaskLost(ManagedError):
+    def __init__(self, id: str) -> None:
+        self.id = id
+        super().__init__(
+            f"Contact with remote task {id} was lost, and it may still be running. "
+            "Wait for it again instead of starting it again."
+        )
+
+
+class TaskFailed(ManagedError):
+    def __init__(self, task: "Task") -> None:
+        self.task = task
+        super().__init__(task.problem + (f" It last said:\n{task.text}" if task.text else ""))
+
+
+def translate(status: int, body: Any, key: str) -> SkillwingError:
+    """Google's endpoints differ in the shape of an error, and a gateway's has none."""
+    body = body[0] if isinstance(body, list) and body else body
+    error = body.get("error", body) if isinstance(body, dict) else None
+    error = error if isinstance(error, dict) else {}
+    code = str(error.get("code"))
+    detail = str(error.get("message") or f"HTTP {status}").replace(key, "…")[:500].rstrip(". ")
+    if status == 401 or "API_KEY_INVALID" in str(error):
+        return errors.KeyRejected(detail)
+    if code in _SAFETY:
+        return errors.SafetyBlock(detail)
+    if status == 429:
+        return errors.QuotaExceeded(f"PerDay: {detail}" if code == "quota_exceeded" else detail)
+    if status in (402, 403):
+        return ManagedError(f"Google refused: {detail}. Check the key's billing and permissions.")
+    if status == 404:
+        return errors.ModelNotFound(detail) if code == "model_not_found" else NotFound(detail)
+    if status == 409:
+        return AlreadyExists(detail)
+    if status == 408 or status >= 500:
+        return errors.Overloaded(detail)
+    return errors.RequestRejected(detail)
