@@ -63,6 +63,8 @@ class Incoming(BaseModel, frozen=True):
     spoken: bool = False
     verbatim: bool = True
     """False for text that is not a person's own typing: it is no command and no secret."""
+    automatic: bool = False
+    """A routine's prompt, which the model wrote."""
     ran: tuple[str, ...] = ()
     """Side effects of earlier tries at this message."""
 

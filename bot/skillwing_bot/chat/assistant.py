@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from skillwing import Harness, SkillLibrary, SkillwingError
+from skillwing.sandbox import probe
 from skillwing.skills.install import SkillStore
 from skillwing_bot.access import Access
 from skillwing_bot.chat.budget import Budget
@@ -35,7 +36,9 @@ class Assistant:
     library: SkillLibrary
     skill_store: SkillStore
 
-    def __init__(self, settings: Settings, db: Database, features: Feature, channel: Channel) -> None:
+    def __init__(
+        self, settings: Settings, db: Database, features: Feature, channel: Channel
+    ) -> None:
         self.settings, self.db, self.features, self.channel = settings, db, features, channel
         self.access = Access(db, settings.telegram_chat_id)
         self.questions = Questions()
@@ -43,14 +46,17 @@ class Assistant:
         self.harness = Harness(
             settings.data_dir / "harness", binary=settings.antigravity_harness_path
         )
-        self.speech = _speech(settings)
+        self.speech = Speech(settings)
         self.tools = features.tools(settings)
         self.sessions: dict[Address, ChatSession] = {}
         self.suspects = asyncio.Lock()
         """Held by a request that has been through two crashes, so that it crashes alone."""
         self.menu_changed = asyncio.Event()
         """Set it when the commands that features offer may have changed."""
+        self.reminders_changed = asyncio.Event()
+        self.bot_name = ""
         self.closing = False
+        self._probe: asyncio.Task[str | None] | None = None
         self._resting: dict[ChatSession, None] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -64,9 +70,11 @@ class Assistant:
             await self.access.load()
             await self.budget.load()
             self.library, self.skill_store = await open_skills(self.settings)
-            stack.push_async_callback(self.library.close)
+            stack.callback(self.library.close)
             for problem in self.library.problems:
                 log.warning("Skill not loaded: %s", problem)
+            for prepare in self.features.startup:
+                await prepare(self)
             stack.push_async_callback(self._close_chats)
             await self._recover()
             for service in self.features.service:
@@ -83,6 +91,15 @@ class Assistant:
 
     def queue_depth(self, address: Address) -> int:
         return len(self.sessions[address].queue) if address in self.sessions else 0
+
+    async def sandbox_fault(self) -> str | None:
+        """Why commands cannot be confined on this machine, or None. It is tried once."""
+        self._probe = self._probe or self.spawn(probe())
+        return await asyncio.shield(self._probe)
+
+    async def skills_changed(self) -> None:
+        await self.library.refresh()
+        self.menu_changed.set()
 
     async def try_commit(
         self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
@@ -164,18 +181,3 @@ class Assistant:
         if not task.cancelled() and (error := task.exception()):
             expected = isinstance(error, SkillwingError)
             log.error("%s failed: %s", task.get_name(), error, exc_info=None if expected else error)
-
-
-def _speech(settings: Settings) -> Speech:
-    project = settings.vertex_project
-    return Speech(
-        api_key=settings.api_key or None,
-        base_url=settings.google_gemini_base_url,
-        transcription_model=settings.gemini_transcription_model,
-        speech_model=settings.speech_model,
-        voice=settings.voice,
-        whisper=settings.whisper,
-        vertex=(project, settings.vertex_location) if project else None,
-        idle_seconds=settings.idle_seconds,
-        timeout=settings.stall_seconds,
-    )

@@ -5,10 +5,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from skillwing import MAX_MEDIA_BYTES, MEDIA_TYPES, Media, Usage
+from skillwing import MAX_MEDIA_BYTES, MEDIA_TYPES, Media
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Attachment, Outgoing
+from skillwing_bot.speech import SpeechError
 from skillwing_bot.store import Session, inbox, outbox
 
 UPLOADS = "uploads"
@@ -22,18 +23,24 @@ async def transcribe(request: Request) -> None:
         return
     assistant.budget.check(chat)
     request.busy(f"{ECHO} Listening")
+    await assistant.speech.warm_up()
     data = await assistant.channel.download(voice)
     with tempfile.NamedTemporaryFile(dir=chat.folder, prefix="voice-") as file:
         await asyncio.to_thread(Path(file.name).write_bytes, data)
-        heard = await assistant.speech.transcribe(Path(file.name), voice.mime_type)
+        heard = await assistant.speech.transcribe(Path(file.name), voice.mime_type, voice.seconds)
+    if not heard.text:
+        await assistant.commit(assistant.budget.charge, chat, heard.usage)
+        raise SpeechError("I heard no words in that voice note. Try again, or record it anew.")
     text = "\n".join(filter(None, (heard.text, row.incoming.text)))
-    row.incoming = row.incoming.model_copy(update={"text": text, "attachment": None, "spoken": True})
+    row.incoming = row.incoming.model_copy(
+        update={"text": text, "attachment": None, "spoken": True}
+    )
     echo = Outgoing(text=f"{heard.flag or ECHO} {heard.text}", reply_to=row.incoming.message_id)
 
     def store(session: Session) -> None:
         inbox.rewrite(session, row)
         outbox.add(session, chat.record, echo)
-        assistant.budget.charge(session, chat, Usage(heard.input_tokens, heard.output_tokens))
+        assistant.budget.charge(session, chat, heard.usage)
 
     await assistant.commit(store)
 

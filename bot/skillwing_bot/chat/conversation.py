@@ -43,6 +43,10 @@ class Conversation:
         self._summarising = False
         self._restore_skills()
 
+    @property
+    def id(self) -> str | None:
+        return self._agent.conversation if self._agent else self._clean
+
     def check_out(self, session: Session) -> None:
         """Within a transaction: a crash from here on must not resume the conversation."""
         if self._chat.record.conversation:
@@ -72,12 +76,15 @@ class Conversation:
         self._told = entries[-1].id if entries else after
         context = await self._background() if fresh else []
         context.append(history.recap(record.summary if fresh else "", entries))
+        if request.starts:
+            context.append(await chat.skills.load(*request.starts))
         if ran := request.incoming.ran:
             context.append(
                 f"An earlier try at the next message had started these. Do not repeat them "
                 f"unless you find that they did not happen:\n{outcomes.listed(ran)}"
             )
-        return agent, "\n\n".join(filter(None, [*context, *request.notes]))
+        context += [note(request) for note in self._assistant.features.notes]
+        return agent, "\n\n".join(filter(None, context))
 
     def check_in(self, session: Session, last: int, calls: Sequence[Usage], may_end: bool) -> None:
         """Within the transaction that stores an answer: the conversation is good to resume."""

@@ -43,6 +43,8 @@ class Feature:
         self.commands: dict[str, Handler] = {}
         self.actions: dict[str, Handler] = {}
         self._tools: list[tuple[Tool, Callable[[Settings], bool]]] = []
+        self.startup = Slot[Callable[["Assistant"], Awaitable[None]]]()
+        """Runs before the first message is taken. An error stops the start."""
         self.service = Slot[Callable[["Assistant"], Awaitable[None]]]()
         """Runs in the background for as long as the assistant does."""
         self.capabilities = Slot[
@@ -54,13 +56,17 @@ class Feature:
         """A line for the model's instructions. It must rarely change, or nothing is cached."""
         self.background = Slot[Callable[["ChatSession"], Awaitable[str]]]()
         """Text for the start of each conversation."""
+        self.notes = Slot[Callable[["Request"], str]]()
+        """A line that goes ahead of each message."""
         self.on_event = Slot[Callable[["Request", Event], Awaitable[None]]]()
         self.on_answer = Slot[Callable[["Request", str], Awaitable[None]]]()
         """Called once the answer is in the outbox."""
-        self.remedies = Slot[Callable[["Request", SkillwingError], Sequence[Button]]]()
+        self.remedies = Slot[Callable[["Request", SkillwingError], Awaitable[Sequence[Button]]]]()
         """More buttons for the message that explains a failed turn."""
         self.claim = Slot[Callable[["Request"], Awaitable[bool]]]()
         """Sees each message or unknown command ahead of the model. True if it dealt with it."""
+        self.on_stop = Slot[Callable[["Request"], Awaitable[str]]]()
+        """Ends what a chat has running outside its turn, and returns a line about it, or ""."""
         self.on_forget = Slot[Callable[["ChatSession"], Awaitable[None]]]()
         """Erases what a chat has outside its folder and the database."""
         self.status = Slot[Callable[["ChatSession"], Awaitable[str]]]()
@@ -100,7 +106,9 @@ class Feature:
         """A tool of the model's. A `Context` parameter gives it the request."""
 
         def add(function: F) -> F:
-            self._tools.append((Tool(function, deferred=deferred, runs_commands=runs_commands), when))
+            self._tools.append(
+                (Tool(function, deferred=deferred, runs_commands=runs_commands), when)
+            )
             return function
 
         return add

@@ -25,7 +25,9 @@ _NOT_ITS_FAULT = (
 def words(request: Request) -> str:
     """The request's messages as the model reads them and the transcript keeps them."""
     address = request.chat.address
-    return "\n".join(spelled(r.incoming, address, request.files.get(r.id, "")) for r in request.rows)
+    return "\n".join(
+        spelled(r.incoming, address, request.files.get(r.id, "")) for r in request.rows
+    )
 
 
 def spelled(incoming: Incoming, address: Address, file: str = "") -> str:
@@ -51,7 +53,9 @@ async def answered(request: Request, reply: Reply[None], calls: Sequence[Usage])
 
     def record(session: Session) -> None:
         transcript.add(session, chat.id, "user", words(request), request.id)
-        last = transcript.add(session, chat.id, "assistant", _with_effects(request, text), request.id)
+        last = transcript.add(
+            session, chat.id, "assistant", _with_effects(request, text), request.id
+        )
         chat.conversation.check_in(session, last, calls, may_end=reply.reason == "done")
         bill(session, request)
 
@@ -78,7 +82,8 @@ async def failed(request: Request, error: Exception) -> None:
     chat = request.chat
     if isinstance(error, SkillwingError):
         text = f"⚠️ {error}"
-        remedies = [b for remedy in request.assistant.features.remedies for b in remedy(request, error)]
+        offers = request.assistant.features.remedies
+        remedies = [button for offer in offers for button in await offer(request, error)]
     else:
         text = f"⚠️ That failed inside the bot ({type(error).__name__}). Its log has the details."
         remedies = []

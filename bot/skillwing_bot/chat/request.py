@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from skillwing import Refused, ToolContext, Usage
+from skillwing import Refused, Skill, ToolContext, Usage
 from skillwing_bot.chat.view import View
 from skillwing_bot.messages import Button, Incoming, Outgoing, Role
 from skillwing_bot.store import Session, inbox, outbox
@@ -28,8 +28,10 @@ class Request:
         self.sender = rows[0].incoming.sender
         self.effects = list(rows[0].effects)
         """What has been done for this request that doing again would repeat."""
-        self.notes: list[str] = []
-        """Text that the model should read ahead of the message."""
+        self.starts: tuple[Skill, str] | None = None
+        """A skill that the sender called as a command, and its arguments."""
+        self.skill: Skill | None = None
+        """The last skill that was loaded for it."""
         self.files: dict[int, str] = {}
         """For each row with a file, a line that tells the model where it is."""
         self.view = View(time.monotonic())
@@ -119,7 +121,9 @@ class Request:
         def close(session: Session) -> None:
             inbox.change(session, rows, done=True, turn=turn)
             for each in outgoing:
-                outbox.add(session, self.chat.record, each.model_copy(update={"final": self.showing}))
+                outbox.add(
+                    session, self.chat.record, each.model_copy(update={"final": self.showing})
+                )
             if also:
                 also(session)
 

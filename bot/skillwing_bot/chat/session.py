@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skillwing import SkillSet
+from skillwing import Skill, SkillSet
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat import outcomes, work
+from skillwing_bot.chat.addresses import Addresses
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.conversation import Conversation
 from skillwing_bot.chat.request import Request
@@ -36,6 +37,7 @@ class ChatSession:
         self.skills = SkillSet(assistant.library)
         self.skills.visible = lambda skill: assistant.skill_store.visible(skill, str(record.id))
         self.preferences: dict[str, str] = {}
+        self.addresses = Addresses(self)
         self.conversation = Conversation(self)
         self._prepared = False
         self._woken = asyncio.Event()
@@ -56,6 +58,13 @@ class ChatSession:
     def workspace(self) -> Path:
         chosen = self.assistant.settings.telegram_workspace
         return chosen if chosen and self.is_owners else self.folder / "workspace"
+
+    def knows(self, skill: Skill) -> bool:
+        """Whether the chat may see a skill, even a disabled one. `skills` has only the usable."""
+        return self.assistant.skill_store.in_scope(skill, str(self.id))
+
+    async def skill(self, name: str) -> Skill:
+        return await asyncio.to_thread(self.assistant.library.resolve, name, self.knows)
 
     def sandbox(self, also_readable: Sequence[Path] = ()) -> Sandbox:
         """The one path policy of this chat's commands, file tools and sent files."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from skillwing import SkillwingError
-from skillwing.errors import ConversationError, HarnessDied
+from skillwing.errors import ConversationError, EmptyAnswer, HarnessDied, Stalled
 from skillwing_bot.chat import attachments, outcomes, turn
 from skillwing_bot.chat.feature import Feature, Handler
 from skillwing_bot.chat.intake import MAX_TEXT
@@ -71,7 +71,9 @@ async def handle(request: Request) -> None:
             await request.settle()
     except Exception as error:
         if isinstance(error, SkillwingError):
-            log.warning("Chat %d: request %d: %s", request.chat.id, request.id, type(error).__name__)
+            log.warning(
+                "Chat %d: request %d: %s", request.chat.id, request.id, type(error).__name__
+            )
         else:
             log.exception("Chat %d: request %d failed", request.chat.id, request.id)
         await outcomes.failed(request, error)
@@ -93,6 +95,10 @@ async def _attempts(request: Request) -> None:
             except (HarnessDied, ConversationError) as error:
                 log.warning("Chat %d: %s", request.chat.id, error)
                 await request.chat.conversation.lost(error)
+            except (Stalled, EmptyAnswer):
+                # A long skill can silence the model. It gets one more try, with the skill in hand.
+                if not request.skill or request.effects or attempts > 1:
+                    raise
     raise Interrupted
 
 
@@ -102,7 +108,6 @@ async def _attempt(request: Request, handler: Handler | None) -> None:
         await handler.handle(request)
         return
     await attachments.transcribe(request)
-    request.notes.clear()
     request.to_model = False
     for claim in request.assistant.features.claim:
         if await claim(request):
@@ -119,4 +124,5 @@ def _begin(session: Session, request: Request, attempts: int) -> None:
 
 def _plain(incoming: Incoming) -> bool:
     voice = incoming.attachment and incoming.attachment.voice
-    return not (incoming.action or incoming.command or incoming.edited or incoming.quote or voice)
+    special = incoming.action or incoming.command or incoming.edited or incoming.automatic
+    return not (special or incoming.quote or voice)

@@ -25,7 +25,9 @@ async def help_(request: Request) -> None:
     commands = request.assistant.features.commands
     names = [name for name in dict.fromkeys([*_FIRST, *commands]) if name in commands]
     shown = [c for name in names if (c := commands[name]).description and c.role <= request.role]
-    lines = [f"/{command.name} {command.description}" for command in shown if command.name != "help"]
+    lines = [
+        f"/{command.name} {command.description}" for command in shown if command.name != "help"
+    ]
     await request.say("\n".join([WELCOME, "", *lines]))
 
 
@@ -49,6 +51,7 @@ async def status(request: Request) -> None:
 async def stop(request: Request) -> None:
     stopped, dropped = await request.chat.stop(request, everyones=request.role >= Role.USER)
     lines = ["Stopped."] if stopped else []
+    lines += filter(None, [await end(request) for end in request.assistant.features.on_stop])
     if dropped:
         lines.append(f"I dropped {len(dropped)} waiting message{'s' * (len(dropped) > 1)}:")
         lines += [f"• {_glimpse(row)}" for row in dropped[:10]]
@@ -91,7 +94,7 @@ async def erase(request: Request) -> None:
     await chat.conversation.discard()
     await chat.conversation.close()
     await assistant.skill_store.forget(str(chat.id))
-    await assistant.library.refresh()
+    await assistant.skills_changed()
     await asyncio.to_thread(shutil.rmtree, chat.folder)
 
     def erase_rows(session: Session) -> None:

@@ -54,7 +54,7 @@ async def budget(request: Request) -> None:
 
 
 @feature.remedies
-def raise_it(request: Request, error: SkillwingError) -> list[Button]:
+async def raise_it(request: Request, error: SkillwingError) -> list[Button]:
     if not isinstance(error, OverBudget) or request.role is not Role.OWNER:
         return []
     argument = f"{error.scope} {error.doubled}"

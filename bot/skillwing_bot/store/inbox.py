@@ -56,6 +56,14 @@ def of_turn(session: Session, chat_id: int, turn: int | None) -> list[Row]:
     return [_row(stored) for stored in session.exec(found)] if turn else []
 
 
+def mentioning(session: Session, chat_id: int, text: str) -> list[Incoming]:
+    """The chat's newest messages that hold a text, anywhere in them."""
+    found = select(Inbox).where(Inbox.chat_id == chat_id, func.instr(Inbox.payload, text) > 0)
+    return [
+        _row(row).incoming for row in session.exec(found.order_by(col(Inbox.id).desc()).limit(50))
+    ]
+
+
 def forget_turns(session: Session, chat_id: int, turn: int | None = None) -> None:
     """Put one finished turn, or all of them, beyond redoing."""
     which = col(Inbox.turn) == turn if turn else col(Inbox.turn).is_not(None)

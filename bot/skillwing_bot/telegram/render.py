@@ -47,6 +47,11 @@ def render(markdown: str) -> Formatted:
     return formatted if formatted.text.strip() else assemble(_text(source.text))
 
 
+def literal(text: str) -> Formatted:
+    """Text as written. As in `render`, an @name in it notifies nobody."""
+    return assemble(_text(plain(text).text))
+
+
 def tail(markdown: str, limit: int = MAX_UNITS) -> Formatted:
     """The end of an answer in progress, as one message, at a cost that its length cannot raise."""
     size = limit

@@ -17,7 +17,7 @@ from telegram.error import BadRequest
 
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.messages import Letter
-from skillwing_bot.telegram.render import Formatted, plain, render, split
+from skillwing_bot.telegram.render import Formatted, literal, plain, render, split
 
 MAX_INLINE = 32_000
 """An answer with more characters goes as a file."""
@@ -51,7 +51,7 @@ def plan(letter: Letter, data_dir: Path) -> list[Call]:
         calls = [replace(base, file=out.text.encode(errors="replace"), file_name=name, text=note)]
     else:
         parts = split(render(out.text)) if out.markdown else []
-        calls = [replace(base, text=part) for part in parts or split(plain(out.text))]
+        calls = [replace(base, text=part) for part in parts or split(literal(out.text))]
     if out.file:
         file = spooled(data_dir, out.file)
         calls.insert(0, replace(base, file=file, file_name=out.file_name, kind=out.kind))
@@ -89,9 +89,13 @@ async def perform(bot: Bot, peer: int, call: Call) -> int | None:
         assert call.text is not None
         where |= content(call.text)
         return (await bot.send_message(peer, link_preview_options=_NO_PREVIEW, **where)).id
-    data = await asyncio.to_thread(call.file.read_bytes) if isinstance(call.file, Path) else call.file
+    data = (
+        await asyncio.to_thread(call.file.read_bytes) if isinstance(call.file, Path) else call.file
+    )
     where |= {"filename": call.file_name, "caption": call.text.text if call.text else None}
-    upload: Any = {"photo": bot.send_photo, "voice": bot.send_voice}.get(call.kind, bot.send_document)
+    upload: Any = {"photo": bot.send_photo, "voice": bot.send_voice}.get(
+        call.kind, bot.send_document
+    )
     return int((await upload(peer, data, **where)).id)
 
 

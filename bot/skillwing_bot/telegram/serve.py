@@ -37,6 +37,7 @@ async def serve(settings: Settings, features: Feature) -> None:
         await _connect(bot)
         outbox = Outbox(bot, db, settings)
         assistant = outbox.assistant = Assistant(settings, db, features, outbox)
+        assistant.bot_name = bot.username
         await outbox.open()
         stack.push_async_callback(outbox.close, DELIVERY_GRACE_SECONDS)
         await stack.enter_async_context(assistant.running())

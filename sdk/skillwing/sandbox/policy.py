@@ -126,7 +126,7 @@ class Sandbox:
                 f"The sandbox cannot start: {ending['failed'] or 'it was killed'}. "
                 "It needs Linux 5.13 or later with Landlock, and libseccomp."
             )
-        return Result(_masked(output.decode(errors="replace"), secrets.values()), **ending)
+        return Result(masked(output.decode(errors="replace"), secrets.values()), **ending)
 
     def _within(self, path: Path, roots: Sequence[Path]) -> bool:
         hiding = [hidden for hidden in self.hidden if path.is_relative_to(hidden)]
@@ -197,7 +197,8 @@ async def _launch(order: bytes) -> tuple[bytes, bytes]:
     return output, report
 
 
-def _masked(text: str, secrets: Iterable[str]) -> str:
+def masked(text: str, secrets: Iterable[str]) -> str:
+    """The text without these values, whether plain, in an address or in base64."""
     forms = {
         form
         for value in secrets
@@ -214,7 +215,7 @@ def _open(path: Path, flags: int) -> int:
     try:
         for name in path.parent.parts[1:]:
             if flags & os.O_CREAT and not os.access(name, os.F_OK, dir_fd=folder):
-                os.mkdir(name, 0o700, dir_fd=folder)  # noqa: PTH102
+                os.mkdir(name, 0o700, dir_fd=folder)
             folder, parent = os.open(name, search, dir_fd=folder), folder
             os.close(parent)
         file = os.open(path.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)

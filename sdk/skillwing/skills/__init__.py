@@ -5,7 +5,7 @@ from skillwing.skills.errors import Problem, SkillError, SkillNotFound
 from skillwing.skills.library import SkillLibrary
 from skillwing.skills.parse import format_skill, parse_skill
 from skillwing.skills.search import Match
-from skillwing.skills.skill import Requirements, Skill
+from skillwing.skills.skill import Requirements, Skill, split_arguments
 from skillwing.skills.skillset import Candidate, SkillSet
 
 __all__ = [
@@ -21,4 +21,5 @@ __all__ = [
     "SkillSet",
     "format_skill",
     "parse_skill",
+    "split_arguments",
 ]

@@ -22,6 +22,11 @@ _PLACEHOLDER = re.compile(
 _ARGUMENT = re.compile(r"""["“]([^"“”]*)["”]|'([^']*)'(?!\S)|(\S+)""")
 
 
+def split_arguments(text: str) -> list[str]:
+    """Words, as people type them: quotes of any kind keep several together."""
+    return ["".join(groups) for groups in _ARGUMENT.findall(text)]
+
+
 @dataclass(frozen=True, slots=True)
 class Requirements:
     """Every program in `bins`, one of `any_bins`, and the variables in `env`."""
@@ -73,7 +78,7 @@ class Skill:
             _, body = split_document(read_document(self.path))
         except SkillError as error:
             raise SkillError(f"{self.path}: {error}") from error
-        words = ["".join(groups) for groups in _ARGUMENT.findall(arguments)]
+        words = split_arguments(arguments)
         placed = False
 
         def fill(match: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ from .broker import FILE_CALLS, PROCESS_CALLS
 
 # Landlock does not cover these, and each reaches something outside.
 _DENIED = """
-    chown fchown lchown fchownat utime utimes futimesat setpriority ioprio_set inotify_add_watch
+    utime utimes futimesat setpriority ioprio_set inotify_add_watch
     shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open
     mq_unlink add_key request_key keyctl perf_event_open bpf userfaultfd syslog
 """
@@ -54,6 +54,7 @@ def _restrict_files(read: list[str], write: list[str]) -> None:
 def _restrict_calls(network: bool) -> int:
     rules, refuse = seccomp.SyscallFilter(seccomp.ALLOW), seccomp.ERRNO(errno.EPERM)
     for code, calls in (
+        (0, ("chown", "fchown", "lchown", "fchownat")),  # No effect. Root's tar always tries.
         (errno.EPERM, _DENIED.split()),
         (errno.ENOSYS, [*_ABSENT.split(), *_NEWER_THAN_THESE_RULES]),
         (errno.ENOTSUP, _ATTRIBUTES.split()),  # An access list is a mode by another name.

@@ -1,0 +1,60 @@
+"""Deleting what is no longer needed, at start and then every hour."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from skillwing_bot.chat.assistant import Assistant
+from skillwing_bot.chat.attachments import UPLOADS
+from skillwing_bot.chat.channel import spooled
+from skillwing_bot.chat.feature import Feature
+from skillwing_bot.store import chats, inbox, outbox
+
+feature = Feature()
+DAY = 86_400
+ROW_DAYS, CONVERSATION_DAYS, SCRATCH_DAYS, BUTTON_DAYS, UPLOAD_DAYS = 7, 7, 7, 30, 30
+
+
+@feature.service
+async def every_hour(assistant: Assistant) -> None:
+    orphaned_before = time.time()
+    await asyncio.sleep(3)  # Messages that waited through a restart come first.
+    while True:
+        await asyncio.wait([assistant.spawn(sweep(assistant, orphaned_before))])
+        orphaned_before = time.time()
+        await asyncio.sleep(3600)
+
+
+async def sweep(assistant: Assistant, orphaned_before: float) -> None:
+    now, data = time.time(), assistant.settings.data_dir
+    await assistant.commit(inbox.sweep, now - ROW_DAYS * DAY)
+    await assistant.commit(outbox.sweep, now - BUTTON_DAYS * DAY)
+    stored = {chat.conversation or "" for chat in await assistant.commit(chats.everyone)}
+    in_use = {chat.conversation.id or "" for chat in assistant.sessions.values() if chat.request}
+    await assistant.harness.prune(stored | in_use, older_than=orphaned_before)
+    await assistant.harness.prune(in_use, older_than=now - CONVERSATION_DAYS * DAY)
+    await assistant.skill_store.clean()
+    waiting = {letter.outgoing.file for letter in await assistant.commit(outbox.pending)}
+
+    def files() -> None:
+        _delete(spooled(data, ""), now - DAY, lambda name: name not in waiting)
+        for folder in data.glob("chats/*"):
+            _delete(folder / "scratch", now - SCRATCH_DAYS * DAY, bool)
+            _delete(
+                folder / "workspace" / UPLOADS, now - UPLOAD_DAYS * DAY, re.compile(r"\d+-").match
+            )
+
+    await asyncio.to_thread(files)
+
+
+def _delete(folder: Path, before: float, chosen: Callable[[str], object]) -> None:
+    """By descriptor, because a command can turn any of these folders into a link."""
+    with suppress(FileNotFoundError):
+        for _, _, names, parent in os.fwalk(folder):
+            for name in filter(chosen, names):
+                if os.stat(name, dir_fd=parent, follow_symlinks=False).st_ctime < before:
+                    os.unlink(name, dir_fd=parent)

@@ -1,0 +1,102 @@
+"""Facts that outlast a conversation, searching the transcript, and /export."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from skillwing import Refused
+from skillwing_bot.chat import paging
+from skillwing_bot.chat.channel import spooled
+from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.request import Context, Request
+from skillwing_bot.chat.session import ChatSession
+from skillwing_bot.messages import Button, Outgoing, Role
+from skillwing_bot.store import Session, memory, transcript
+from skillwing_bot.store.tables import Entry
+
+feature = Feature()
+MAX_FACTS, MAX_FACT = 100, 500
+_SPEAKERS = {"user": "User", "unanswered": "User", "assistant": "Skillwing", "note": "Note"}
+
+
+@feature.tool(deferred=True)
+async def remember(context: Context, fact: str) -> str:
+    """Keep one short fact for good, when the user wants that."""
+    request, fact = context.state, " ".join(fact.split())
+    request.require(Role.USER)
+    if not 0 < len(fact) <= MAX_FACT:
+        raise Refused(f"A fact has 1 to {MAX_FACT} characters. Keep more in a file or a skill.")
+    if len(await request.assistant.commit(memory.facts, request.chat.id)) >= MAX_FACTS:
+        raise Refused(f"The memory is full, at {MAX_FACTS} facts. Drop some with /memory first.")
+    return f"Kept as fact {await request.assistant.commit(memory.add, request.chat.id, fact)}."
+
+
+@feature.tool(deferred=True)
+async def forget_fact(context: Context, number: int) -> str:
+    """Drop a kept fact."""
+    context.state.require(Role.USER)
+    dropped = await context.state.assistant.commit(memory.remove, context.state.chat.id, number)
+    return "Dropped." if dropped else f"There is no fact {number}."
+
+
+@feature.tool(deferred=True)
+async def search_history(context: Context, query: str) -> str:
+    """Search all that was ever said in this chat, by keywords."""
+    found = await context.state.assistant.commit(transcript.search, context.state.chat.id, query, 8)
+    return "\n".join(f"{_heading(entry)}: {words}" for entry, words in found) or "Nothing matches."
+
+
+@feature.background
+async def kept_facts(chat: ChatSession) -> str:
+    lines = [f"{f.id}. {f.text}" for f in await chat.assistant.commit(memory.facts, chat.id)]
+    return "\n".join(["<kept_facts>", *lines, "</kept_facts>"]) if lines else ""
+
+
+@feature.command("memory", "What I remember")
+@feature.action("memory")
+async def show(request: Request, page: str = "") -> None:
+    facts = list(enumerate(await request.assistant.commit(memory.facts, request.chat.id), 1))
+    shown, turns = paging.page_of(facts, page or request.text, "memory")
+    drops = [
+        Button(
+            label=f"Delete {n}",
+            action="memory.delete",
+            argument=f"{(n - 1) // paging.SIZE} {fact.id}",
+            closes=False,
+        )
+        for n, fact in shown
+    ]
+    text = "\n".join(f"{n}. {fact.text}" for n, fact in shown)
+    empty = "I keep no facts for this chat. Say “remember that…” to add one."
+    await request.show(text or empty, [*paging.rows(drops, 4), *turns])
+
+
+@feature.action("memory.delete", queued=True)
+async def delete(request: Request) -> None:
+    page, id = request.text.split()
+
+    def drop(session: Session) -> None:
+        memory.remove(session, request.chat.id, int(id))
+        request.chat.conversation.renew(session)
+
+    await request.assistant.commit(drop)
+    await show(request, page)
+
+
+@feature.command("export", "This chat as Markdown")
+async def export(request: Request) -> None:
+    chat, last = request.chat, 0
+    name = await chat.spool(lambda path: path.write_text("# Chat with Skillwing\n"))
+
+    def append(entries: list[Entry]) -> None:
+        with spooled(chat.assistant.settings.data_dir, name).open("a", encoding="utf-8") as file:
+            file.writelines(f"\n## {_heading(entry)}\n\n{entry.text}\n" for entry in entries)
+
+    # In pages, so that other chats get at the database in between.
+    while entries := await request.assistant.commit(transcript.page, chat.id, last, 500):
+        await asyncio.to_thread(append, entries)
+        last = entries[-1].id
+    await chat.post(Outgoing(file=name, file_name="chat.md"))
+
+
+def _heading(entry: Entry) -> str:
+    return f"{_SPEAKERS[entry.speaker]}, {datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,5 @@
+"""Transcription and voices. Their libraries are large, so they live in a process that comes and goes."""
+
+from skillwing_bot.speech.client import Speech, SpeechError
+
+__all__ = ["Speech", "SpeechError"]

@@ -1,0 +1,38 @@
+import pytest
+
+from skillwing.testing import ScriptedModel
+from tests.standins.bot import OWNER, Bot
+from tests.standins.telegram import FakeTelegram
+from tests.standins.user import User
+
+
+@pytest.fixture
+async def model():
+    async with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+async def telegram():
+    async with FakeTelegram() as telegram:
+        yield telegram
+
+
+@pytest.fixture
+async def bot(tmp_path, telegram, model):
+    """Not yet started, so that a test can first change `bot.env` or put skills in `bot.skills`."""
+    async with Bot(tmp_path, telegram, model) as bot:
+        yield bot
+
+
+@pytest.fixture
+def owner(telegram):
+    """The owner, in their private chat."""
+    return User(telegram, OWNER)
+
+
+@pytest.fixture
+async def user(bot, owner):
+    """The owner of a bot that is running with the default settings."""
+    await bot.start()
+    return owner
