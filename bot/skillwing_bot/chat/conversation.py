@@ -31,6 +31,14 @@ IN_GROUPS = "This is a group. Each message starts with its sender's [name]."
 class Conversation:
     """Only the chat's worker opens and closes the agent."""
 
+    def __new__(cls, chat: "ChatSession") -> "Conversation":
+        """A feature puts some chats on another runtime with a subclass that `serves` them."""
+        return super().__new__(next((k for k in cls.__subclasses__() if k.serves(chat)), cls))
+
+    @classmethod
+    def serves(cls, chat: "ChatSession") -> bool:
+        return False
+
     def __init__(self, chat: "ChatSession") -> None:
         self._chat, self._assistant = chat, chat.assistant
         self._agent: Agent | None = None
@@ -71,6 +79,10 @@ class Conversation:
         chat.skills.loaded = usable
         agent.state, agent.model = request, self._assistant.settings.model(record.model)
         agent.instructions = self._instructions()
+        return agent, await self._context(request, fresh)
+
+    async def _context(self, request: Request, fresh: bool) -> str:
+        chat, record = self._chat, self._chat.record
         after = record.summarised if fresh else record.seen
         entries = await self._assistant.commit(transcript.since, chat.id, after)
         self._told = entries[-1].id if entries else after
@@ -84,7 +96,7 @@ class Conversation:
                 f"unless you find that they did not happen:\n{outcomes.listed(ran)}"
             )
         context += [note(request) for note in self._assistant.features.notes]
-        return agent, "\n\n".join(filter(None, context))
+        return "\n\n".join(filter(None, context))
 
     def check_in(self, session: Session, last: int, calls: Sequence[Usage], may_end: bool) -> None:
         """Within the transaction that stores an answer: the conversation is good to resume."""
