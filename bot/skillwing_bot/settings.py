@@ -100,8 +100,8 @@ class Settings(BaseSettings):
     telegram_chat_id: Annotated[list[Annotated[int, BeforeValidator(_peer)]], NoDecode, Commas] = (
         Field(
             [],
-            description="Allowed users and groups (negative ids), separated by commas. The first user "
-            "is the owner. Empty means nobody until someone pairs.",
+            description="Allowed users and groups (negative ids), separated by commas. The first "
+            "user is the owner. Empty means nobody until someone pairs.",
         )
     )
     telegram_skills: Annotated[list[Annotated[str, AfterValidator(_source)]], NoDecode, Commas] = (
@@ -258,12 +258,12 @@ def load() -> Settings:
         ) from error
     faults = _faulty_lines(text) + [fault for name in os.environ if (fault := _misspelt(name))]
     try:
-        settings = Settings(_env_file=ENV_FILE)
+        settings = Settings(_env_file=ENV_FILE)  # type: ignore[call-arg]
     except ValidationError as error:
         # Without the value, which may be a credential.
-        for fault in error.errors():
-            where = f"{fault['loc'][0]} is not valid: " if fault["loc"] else ""
-            faults.append(where + fault["msg"].removeprefix("Value error, "))
+        for each in error.errors():
+            where = f"{each['loc'][0]} is not valid: " if each["loc"] else ""
+            faults.append(where + each["msg"].removeprefix("Value error, "))
     if faults:
         lines = "".join(f"\n  {fault}" for fault in dict.fromkeys(faults))
         raise SettingsError(f"Correct these in {ENV_FILE} or the environment:{lines}")
