@@ -104,10 +104,16 @@ class AgyConversation(Conversation):
             runtime=_runtime(chat),
         )
         # Hooks, because they see a tool at once, and even if the turn is about to fail.
-        agent.on(ToolStarted, lambda event: agent.state.will(_effect(event)))
+        agent.on(ToolStarted, self._note_effect)
         agent.on(ToolEnded, self._note_denial)
         agent.after_prompt(self._with_denials)
         return agent
+
+    async def _note_effect(self, event: ToolStarted) -> None:
+        if request := self._chat.request:
+            await request.will(
+                " ".join([event.call.name, *map(str, event.call.arguments.values())])
+            )
 
     def _note_denial(self, event: ToolEnded) -> None:
         if event.outcome == "refused":
@@ -122,10 +128,6 @@ class AgyConversation(Conversation):
             "`SKILLWING_AGY_SKIP_PERMISSIONS=true` everything."
         )
         return replace(reply, text=f"{reply.text.rstrip()}\n\n{notice}".lstrip())
-
-
-def _effect(event: ToolStarted) -> str:
-    return " ".join([event.call.name, *map(str, event.call.arguments.values())])
 
 
 @feature.status
