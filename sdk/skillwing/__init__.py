@@ -2,6 +2,7 @@
 
 from skillwing import errors
 from skillwing.agent import Agent
+from skillwing.blocking import BlockingAgent
 from skillwing.capabilities import Capability, McpServer, Subagent
 from skillwing.errors import Refused, SkillwingError
 from skillwing.events import (
@@ -29,6 +30,7 @@ from skillwing.runtimes import Runtime
 from skillwing.runtimes.agy import Agy
 from skillwing.runtimes.harness import Harness
 from skillwing.skills import Skill, SkillLibrary, SkillSet
+from skillwing.status import StatusLine
 from skillwing.tools import Tool, ToolContext
 
 __all__ = [
@@ -37,6 +39,7 @@ __all__ = [
     "MEDIA_TYPES",
     "Agent",
     "Agy",
+    "BlockingAgent",
     "Capability",
     "Event",
     "Gemini",
@@ -55,6 +58,7 @@ __all__ = [
     "SkillLibrary",
     "SkillSet",
     "SkillwingError",
+    "StatusLine",
     "Subagent",
     "SubagentEnded",
     "SubagentStarted",

@@ -117,6 +117,8 @@ class Agent(Hooks):
             raise UsageError("The prompt is empty. Pass some text or a file.")
         if self._task:
             await asyncio.sleep(0.01)  # A stream left by `break` is closed by the loop, not by us.
+        if self._task and self._task.cancelling():
+            await self._abandon(self._task)
         if self._task:
             raise UsageError("This agent is in the middle of a turn. Await it, steer or stop it.")
         events: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -193,7 +195,6 @@ class Agent(Hooks):
                 for part in prompt
             ]
             decided = await self.before_prompt.decide(tuple(parts))
-            decided = (decided,) if isinstance(decided, str) else decided
             await publish(TurnStarted(decided))
             if self._sources:
                 await self._library()
@@ -208,7 +209,9 @@ class Agent(Hooks):
                 self._turn = self._task = None
         await publish(TurnEnded(reply))
 
-    async def _play(self, turn: Turn, prompt: Sequence[str | Media], context: str = "") -> Reply[Any]:
+    async def _play(
+        self, turn: Turn, prompt: Sequence[str | Media], context: str = ""
+    ) -> Reply[Any]:
         runtime = self._runtime = self._runtime or default_runtime()
         spec, tools = await self._equipment.prepare(self, runtime, turn.output)
         words = " ".join(part for part in prompt if isinstance(part, str))

@@ -62,7 +62,7 @@ def subagents(parent: "Agent", named: Sequence[Subagent], general: bool) -> Tool
         "Give a self-contained task to a subagent, which sees nothing of this conversation, "
         "and get its answer. Calls made together run side by side. Subagents:\n" + "\n".join(lines)
     )
-    return Tool(invoke_subagent, description=description)
+    return Tool(invoke_subagent, description=description, concurrent=True)
 
 
 async def _delegate(parent: "Agent", kind: Subagent | None, name: str, task: str) -> str:

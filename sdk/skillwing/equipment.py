@@ -42,7 +42,8 @@ class Equipment:
 
     def for_subagent(self, kind: Subagent | None) -> "Equipment":
         tools = kind.tools if kind else self._tools
-        capabilities = kind.capabilities if kind else [*self._capabilities, *self._servers]
+        mine: list[Capability | McpServer] = [*self._capabilities, *self._servers]
+        capabilities = kind.capabilities if kind else mine
         kept = [c for c in capabilities if c != Capability.SUBAGENTS]
         return Equipment(tools, kept, self.sandbox)
 

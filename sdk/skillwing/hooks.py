@@ -37,7 +37,11 @@ class Deciders(Generic[E]):
     async def decide(self, value: E) -> E:
         for function in self.functions:
             try:
-                changed = await settled(function(value))
+                changed: Any = await settled(function(value))
+                if isinstance(value, tuple) and isinstance(changed, str):
+                    changed = (changed,)
+                if not isinstance(changed, type(value) | None):
+                    raise TypeError(f"It must return a {type(value).__name__} or None: {changed!r}")
             except Refused:
                 raise
             except Exception as error:
@@ -77,9 +81,8 @@ class Hooks:
 
     async def emit(self, event: object, payload: object = None) -> None:
         """Give observers an event object, or the payload of a name. One that fails is logged."""
-        name, value = (
-            (event, payload) if isinstance(event, str) else (event_name(type(event)), event)
-        )
+        kind: type = type(event)
+        name, value = (event, payload) if isinstance(event, str) else (event_name(kind), event)
         for observer in (*self._observers.get(name, ()), *self._observers.get("*", ())):
             try:
                 await settled(observer(value))

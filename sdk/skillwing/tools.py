@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
 
 import docstring_parser
@@ -47,6 +47,7 @@ class ToolSchema:
     description: str
     parameters: str
     deferred: bool = False
+    concurrent: bool = False
 
 
 class Tool:
@@ -54,6 +55,7 @@ class Tool:
 
     A `deferred` tool costs one line of each request instead of its whole schema. One that
     `runs_commands` never overlaps a built-in file tool, whose checked path it could swap.
+    Calls made together run in order, except that those of a `concurrent` tool run side by side.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Tool:
         description: str | None = None,
         deferred: bool = False,
         runs_commands: bool = False,
+        concurrent: bool = False,
     ) -> None:
         self.function, self.runs_commands = function, runs_commands
         self.name: str = name or getattr(function, "__name__", "")
@@ -73,16 +76,13 @@ class Tool:
             getattr(function, "__func__", function), inspect.ismethod(function)
         )
         description = description or self._signature.description
-        self.schema = ToolSchema(self.name, description, self._signature.schema, deferred)
+        self.schema = ToolSchema(
+            self.name, description, self._signature.schema, deferred, concurrent
+        )
 
     async def run(self, context: ToolContext[Any]) -> str:
         """Validate the call's arguments, run the function and return its result as text."""
-        try:
-            valid = self._signature.model.model_validate(context.call.arguments)
-        except ValidationError as error:
-            raise UsageError(
-                f"{explain(error)}. The parameters of {self.name} are {self.schema.parameters}"
-            ) from error
+        valid = self._validated(context.call.arguments)
         fields = type(valid).model_fields
         arguments = {str(fields[key].alias): value for key, value in valid}
         arguments |= dict.fromkeys(self._signature.contexts, context)
@@ -91,6 +91,19 @@ class Tool:
         else:
             result = await settled(await asyncio.to_thread(self.function, **arguments))
         return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+
+    def understood(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments as the function would get them, converted and with defaults, as JSON."""
+        valid = self._validated(arguments)
+        return valid.model_dump(mode="json", by_alias=True, warnings=False, fallback=str)
+
+    def _validated(self, arguments: Mapping[str, Any]) -> BaseModel:
+        try:
+            return self._signature.model.model_validate(arguments)
+        except ValidationError as error:
+            raise UsageError(
+                f"{explain(error)}. The parameters of {self.name} are {self.schema.parameters}"
+            ) from error
 
 
 def dispatcher(schemas: Iterable[ToolSchema]) -> ToolSchema:
@@ -135,14 +148,17 @@ class _Signature:
 
 @lru_cache(maxsize=256)  # Agents that share a function or a class share the work.
 def _inspect(function: Callable[..., Any], bound: bool) -> _Signature:
-    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    source = function.func if isinstance(function, partial) else function
+    doc = docstring_parser.parse(inspect.getdoc(source) or "")
     notes = {param.arg_name: param.description for param in doc.params}
     parameters = list(inspect.signature(function).parameters.values())[bound:]
     fields: dict[str, Any] = {}
     contexts = []
     try:
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(source, include_extras=True)
         for parameter in parameters:
+            if isinstance(function, partial) and parameter.name in function.keywords:
+                continue  # What the caller has fixed is not the model's to see or change.
             hint = hints.get(parameter.name, Any)
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the model cannot fill {parameter}")
@@ -153,7 +169,7 @@ def _inspect(function: Callable[..., Any], bound: bool) -> _Signature:
                 hint = Annotated[hint, Field(description=note)]
             default = ... if parameter.default is parameter.empty else parameter.default
             # Under an alias, because names such as `json` and `copy` are taken on a model.
-            fields[f"p_{parameter.name}"] = (hint, Field(default, alias=parameter.name))
+            fields[f"p_{parameter.name}"] = (Annotated[hint, Field(alias=parameter.name)], default)
         model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
         schema = json_schema(model).replace('"additionalProperties": false, ', "", 1)
     except (NameError, TypeError, PydanticUserError) as error:
@@ -164,11 +180,19 @@ def _inspect(function: Callable[..., Any], bound: bool) -> _Signature:
     return _Signature((doc.description or "").strip(), model, schema, tuple(contexts))
 
 
+def _kind(shape: Mapping[str, Any], schema: Mapping[str, Any]) -> str:
+    if "$ref" in shape:
+        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]]
+    if "anyOf" in shape:
+        return "|".join(_kind(one, schema) for one in shape["anyOf"] if one != {"type": "null"})
+    return "|".join(map(json.dumps, shape.get("enum", ()))) or str(shape.get("type", "string"))
+
+
 def _sketch(parameters: str) -> str:
     schema: Mapping[str, Any] = json.loads(parameters)
     return ", ".join(
         name
         + ("" if name in schema.get("required", ()) else "?")
-        + ("" if shape.get("type", "string") == "string" else f": {shape['type']}")
+        + ("" if (kind := _kind(shape, schema)) == "string" else f": {kind}")
         for name, shape in schema["properties"].items()
     )

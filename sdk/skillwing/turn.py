@@ -15,6 +15,8 @@ from skillwing.events import (
     ModelCalled,
     Reason,
     Reply,
+    SubagentEnded,
+    SubagentStarted,
     TextDelta,
     ToolCall,
     ToolEnded,
@@ -55,8 +57,8 @@ class Turn:
         self._tools: Mapping[str, Tool] = {}
         self._text: list[str] = []
         self._usage = Usage()
-        self._model_calls = self._tool_calls = 0
-        self._running: set[str] = set()
+        self._model_calls = self._tool_calls = self._subagents = 0
+        self._running: dict[str, ToolCall] = {}
         self._files = asyncio.Lock()
         self._files_holder: str | None = None
 
@@ -66,7 +68,12 @@ class Turn:
         self._tools = tools
         if self.reason == "done":  # It may have been stopped while the conversation opened.
             self.conversation = conversation
-            await conversation.turn(prompt, self)
+            try:
+                await conversation.turn(prompt, self)
+            finally:
+                if self is not self.root:  # Its parent goes on, and needs the lock and the clocks.
+                    for call in list(self._running.values()):
+                        await self.emit(ToolEnded(call, "Its subagent ended first.", "error"))
         text = "".join(self._text)
         value = self.output.result(text) if self.output and self.reason == "done" else None
         return Reply(text, value, self._usage, self.reason)
@@ -90,14 +97,15 @@ class Turn:
                 if self._model_calls > self.agent.limits.model_calls:
                     await self.stop("limit")
             case ToolStarted(call):
-                self._running.add(call.id)
+                self._running[call.id] = call
+            case SubagentStarted() | SubagentEnded():
+                self._subagents += 1 if isinstance(event, SubagentStarted) else -1
             case ToolEnded(call):
-                self._running.discard(call.id)
-                if self.root._files_holder == call.id:
-                    self.root._files_holder = None
-                    self.root._files.release()
+                self._running.pop(call.id, None)
+                self.root._release_files(call)
         if self is self.root:
-            self.clocks.tools_running(len(self._running))
+            # A subagent's model can fall silent too, so its call does not count as a running tool.
+            self.clocks.tools_running(max(len(self._running) - self._subagents, 0))
         await self._publish(event)
 
     async def run_tool(self, call: ToolCall) -> ToolEnded:
@@ -114,7 +122,9 @@ class Turn:
             result = ToolEnded(call, str(refusal), "refused")
         except SkillwingError as error:
             result = ToolEnded(call, str(error), "error")
-        except Exception as error:
+        except (Exception, asyncio.CancelledError, SystemExit) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             log.info("The tool %s failed", call.name, exc_info=True)
             result = ToolEnded(call, f"{type(error).__name__}: {error}", "error")
         try:
@@ -137,12 +147,29 @@ class Turn:
             if call.name in files.PATH_ARGUMENTS:
                 await self.root._files.acquire()
                 self.root._files_holder = call.id
-                call = await files.confine(call, self.agent.sandbox, self.agent.skills.readable())
+                call = await self._confined(call)
         except Refused as refusal:
             await self.emit(ToolEnded(call, str(refusal), "refused"))
             raise
+        except BaseException:
+            self.root._release_files(call)
+            raise
         await self.emit(ToolStarted(call))
         return call
+
+    def _release_files(self, call: ToolCall) -> None:
+        if self._files_holder == call.id:
+            self._files_holder = None
+            self._files.release()
+
+    async def _confined(self, call: ToolCall) -> ToolCall:
+        return await files.confine(call, self.agent.sandbox, self.agent.skills.readable())
+
+    async def _as_it_would_run(self, call: ToolCall) -> ToolCall:
+        """Otherwise "500" would pass a rule about 500, and a link a rule about its file."""
+        if tool := self._tools.get(call.name):
+            return replace(call, arguments=tool.understood(call.arguments))
+        return await self._confined(call) if call.name in files.PATH_ARGUMENTS else call
 
     async def _check(self, call: ToolCall) -> ToolCall:
         root, agent = self.root, self.root.agent
@@ -151,10 +178,13 @@ class Turn:
         if root._model_calls >= cap or root._tool_calls > cap * _TOOL_CALLS_PER_MODEL_CALL:
             # Before the tool, not after: the model never sees the result of a halted call.
             await root.stop("limit")
-        if root.reason != "done":
+        if root.reason == "done":
+            call = replace(await agent.before_tool.decide(call), id=call.id)
+            if agent.policies:
+                judged = await self._as_it_would_run(call)
+                await policies.enforce(agent.policies, judged, self._approve)
+        if root.reason != "done":  # Also if it was stopped while a person decided.
             await asyncio.Event().wait()  # The end of the turn cancels this call.
-        call = replace(await agent.before_tool.decide(call), id=call.id)
-        await policies.enforce(agent.policies, call, self._approve)
         return call
 
     async def _approve(self, call: ToolCall) -> bool:

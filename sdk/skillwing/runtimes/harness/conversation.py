@@ -1,19 +1,18 @@
 """One conversation, which is one WebSocket to the harness."""
 
-import asyncio
 import json
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from skillwing.errors import ConversationError, Refused, SkillwingError
-from skillwing.events import ToolCall, ToolEnded, Usage, WsMessage
+from skillwing.errors import ConversationError, SkillwingError
+from skillwing.events import Usage, WsMessage
 from skillwing.media import Media
 from skillwing.runtimes import Host, Spec
 from skillwing.runtimes.harness import incoming, outgoing
+from skillwing.runtimes.harness.calls import Calls
 from skillwing.runtimes.harness.outgoing import Json
 from skillwing.runtimes.harness.process import HarnessProcess
 
@@ -28,8 +27,7 @@ class HarnessConversation:
         self._used = Usage()
         self._inputs = 0  # Sent in the running turn; none while there is no turn.
         self._halted = False
-        self._jobs: set[asyncio.Task[None]] = set()
-        self._permitted: dict[str, ToolCall] = {}
+        self.owns_process = False
 
     @classmethod
     async def open(cls, process: HarnessProcess, spec: Spec, config: Json) -> "HarnessConversation":
@@ -58,31 +56,37 @@ class HarnessConversation:
 
     @property
     def usable(self) -> bool:
-        return self._process.alive and self._socket.close_code is None
+        # A hook's answer that crosses a halt makes the harness drop the socket a moment later.
+        return self._process.alive and self._socket.close_code is None and not self._halted
 
     async def turn(self, prompt: Sequence[str | Media], host: Host) -> None:
-        reader = incoming.Reader(self._used)
+        reader, calls = incoming.Reader(self._used), Calls(self._spec, host, self._send)
         self._inputs, self._halted = 1, False
         try:
             await self._send(outgoing.user_input(prompt))
             while True:
                 frame = await self._receive()
                 host.tick()
-                if failure := frame.get("trajectoryStateUpdate", {}).get("error"):
-                    raise incoming.model_error(_masked(failure, self._credentials))
+                update = frame.get("trajectoryStateUpdate", {})
+                if failure := update.get("error"):
+                    raise incoming.turn_error(_masked(failure, self._credentials))
+                if self._halted and update.get("state") == "STATE_RUNNING":
+                    await self._send(outgoing.HALT)  # The first may have come ahead of the turn.
                 for event in reader.events(frame):
                     await host.emit(event)
                 if call := frame.get("toolCall"):
-                    self._start(self._run_tool(incoming.own_call(call), host))
+                    calls.run(incoming.own_call(call))
                 elif hook := frame.get("callHookRequest"):
-                    await self._hook(hook, host)
+                    await calls.hook(hook)
                 # Steering that crossed the end of the turn starts another, which belongs to it.
                 elif incoming.is_idle(frame) and (self._halted or reader.inputs >= self._inputs):
                     return
+        except ConversationError:
+            if not self._halted:
+                raise
         finally:
             self._inputs, self._used = 0, reader.used
-            self._permitted.clear()
-            await self._cancel_jobs()
+            await calls.cancel()
 
     async def steer(self, text: str) -> bool:
         if not self._inputs or self._halted:
@@ -97,47 +101,12 @@ class HarnessConversation:
             await self._send(outgoing.HALT)
 
     async def close(self) -> None:
-        await self._socket.close()
-
-    async def _hook(self, hook: Json, host: Host) -> None:
-        request = hook["requestId"]
-        if before := hook.get("preToolArgs"):
-            self._start(self._permit(request, before, host))
-            return
-        after = hook.get("postToolArgs") or hook.get("onToolErrorArgs", {})
-        if call := self._permitted.pop(after.get("callId", ""), None):
-            error = after.get("error") or after.get("errorMessage")
-            output = error or after.get("result", "")
-            await host.emit(ToolEnded(call, output, "error" if error else "ok"))
-        await self._send(outgoing.hook_done(request))
-
-    async def _permit(self, request: str, hook: Json, host: Host) -> None:
-        if not hook.get("serverName") and any(t.name == hook["toolName"] for t in self._spec.tools):
-            await self._send(outgoing.tool_allowed(request))  # It is checked when we run it.
-            return
-        asked = incoming.hooked_call(hook)
         try:
-            call = self._permitted[asked.id] = await host.permit(asked)
-        except Refused as refusal:
-            await self._send(outgoing.tool_denied(request, str(refusal)))
-        else:
-            changed = None if call.arguments == asked.arguments else call.arguments
-            await self._send(outgoing.tool_allowed(request, changed))
-
-    async def _run_tool(self, call: ToolCall, host: Host) -> None:
-        await self._send(outgoing.tool_response(await host.run_tool(call)))
-
-    def _start(self, job: Coroutine[Any, Any, None]) -> None:
-        """Tools and approvals take long, and frames must keep flowing meanwhile."""
-        self._jobs.add(asyncio.create_task(job))
-
-    async def _cancel_jobs(self) -> None:
-        jobs, self._jobs = self._jobs, set()
-        for job in jobs:
-            job.cancel()
-        for outcome in await asyncio.gather(*jobs, return_exceptions=True):
-            if isinstance(outcome, Exception):
-                raise outcome
+            await self._socket.close()
+        finally:
+            self._socket.transport.abort()  # For a close that was itself cancelled.
+            if self.owns_process:
+                await self._process.stop()
 
     async def _send(self, message: Json) -> None:
         # A lone surrogate, as in half an emoji, cannot be encoded and would drop the socket.
@@ -160,7 +129,7 @@ async def _lost(process: HarnessProcess, what: str, credentials: list[str]) -> S
     """The harness gives its reason for dropping a socket only on stderr."""
     return await process.death() or ConversationError(
         f"The harness would not {what}. If it is open elsewhere, close it there; otherwise "
-        f"start a new one. The harness last said:\n{_masked(process.stderr, credentials)}"
+        f"start a new one. The harness last said:\n{_masked(process.complaint, credentials)}"
     )
 
 

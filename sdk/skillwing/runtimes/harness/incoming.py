@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from skillwing import errors
@@ -11,7 +12,7 @@ from skillwing.events import Event, ModelCalled, TextDelta, ThoughtDelta, ToolCa
 Json = dict[str, Any]
 
 # Hooks name some built-in tools differently from how the model calls them.
-_HOOK_NAMES = {
+HOOK_NAMES = {
     "list_directory": Capability.LIST_FILES.value,
     "find_file": Capability.FIND_FILES.value,
     "search_directory": Capability.SEARCH_FILES.value,
@@ -19,6 +20,7 @@ _HOOK_NAMES = {
     "edit_file": Capability.EDIT_FILE.value,
 }
 _EMPTY_REPLIES = 3
+RESOURCE_TOOLS = ("list_resources", "read_resource")
 
 
 class Reader:
@@ -34,7 +36,8 @@ class Reader:
     def events(self, frame: Json) -> list[Event]:
         if update := frame.get("usageUpdate"):
             before, self.used = self.used, usage(update.get("total", {}))
-            return [ModelCalled(self.used - before)]
+            # A resumed conversation repeats its total, and that is no call.
+            return [] if self.used == before else [ModelCalled(self.used - before)]
         if "toolCall" in frame or "callHookRequest" in frame:
             self._empty, self._partial = 0, False
         return self._step(frame.get("stepUpdate", {}))
@@ -88,11 +91,26 @@ def own_call(call: Json) -> ToolCall:
     return ToolCall(call["id"], call["name"], json.loads(call.get("argumentsJson") or "{}") or {})
 
 
-def hooked_call(hook: Json) -> ToolCall:
-    name, arguments = hook["toolName"], json.loads(hook.get("argumentsJson") or "{}") or {}
+def hooked_call(hook: Json, ours: Collection[str]) -> ToolCall:
+    name: str = hook["toolName"]
+    arguments = json.loads(hook.get("argumentsJson") or "{}") or {}
     if server := hook.get("serverName"):
         return ToolCall(hook["callId"], f"{server}/{name}", arguments)
-    return ToolCall(hook["callId"], _HOOK_NAMES.get(name, name), arguments)
+    if name in ours:
+        return ToolCall(hook["callId"], name, arguments)
+    if name in RESOURCE_TOOLS:  # So that a rule for `server/*` covers them.
+        spellings = [value for key, value in arguments.items() if key.casefold() == "servername"]
+        name = f"{spellings[0]}/{name}" if len(spellings) == 1 else name
+    return ToolCall(hook["callId"], HOOK_NAMES.get(name, name), arguments)
+
+
+def turn_error(text: str) -> errors.SkillwingError:
+    if failed := re.search(r"(?s)MCP load failed for (.*?): (.*)", text):
+        return errors.UsageError(
+            f"The MCP server {failed[1]} did not start: {failed[2][:300]}. "
+            "Correct its command or address, or leave it out."
+        )
+    return model_error(text)
 
 
 def model_error(text: str) -> errors.ModelError:

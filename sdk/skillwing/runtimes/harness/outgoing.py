@@ -11,7 +11,9 @@ from skillwing.errors import UsageError
 from skillwing.events import ToolEnded
 from skillwing.media import Media
 from skillwing.models import Gemini, LocalModel, Model, Vertex
+from skillwing.output import FINISH
 from skillwing.runtimes import Spec
+from skillwing.runtimes.harness.incoming import HOOK_NAMES, RESOURCE_TOOLS
 from skillwing.tools import ToolSchema
 
 Json = dict[str, Any]
@@ -30,9 +32,13 @@ _SWITCHES = {
 # Unless a schema declares these, the harness adds them as required, with 450 bytes of prose.
 _LABELS = {"toolAction": {"type": "string"}, "toolSummary": {"type": "string"}}
 
+# Past about 49 KB, the harness cuts a result and points the model to a file that it may not read.
+_RESULT_BYTES = 45_000
+
 
 def config(spec: Spec, conversation: str, app_data: Path) -> Json:
     """The workspace is left out, so that no file the model writes can configure the harness."""
+    _check_names(spec)
     retry = {"maxRetries": spec.retries, "initialSleepDurationMs": 500, "exponentialMultiplier": 2}
     settings = {
         "cascadeId": conversation,
@@ -70,9 +76,10 @@ def user_input(prompt: Sequence[str | Media]) -> Json:
 
 
 def tool_response(result: ToolEnded) -> Json:
+    output = _shortened(result.output)
     if result.outcome != "ok":
-        return {"toolResponse": {"id": result.call.id, "errorMessage": result.output}}
-    body = json.dumps({"result": result.output}, ensure_ascii=False)
+        return {"toolResponse": {"id": result.call.id, "errorMessage": output}}
+    body = json.dumps({"result": output}, ensure_ascii=False)
     return {"toolResponse": {"id": result.call.id, "responseJson": body}}
 
 
@@ -90,6 +97,22 @@ def tool_allowed(request: str, changed: Mapping[str, Any] | None = None) -> Json
 def tool_denied(request: str, reason: str) -> Json:
     result = {"decision": "DENY", "reason": reason}
     return {"callHookResponse": {"requestId": request, "preToolResult": result}}
+
+
+def _check_names(spec: Spec) -> None:
+    """A hook could not tell such a tool from the built-in, which would then go unchecked."""
+    taken = {alias for alias, name in HOOK_NAMES.items() if name in spec.builtins}
+    taken.update(RESOURCE_TOOLS if spec.mcp_servers else (), [FINISH] if spec.output_schema else ())
+    for name in taken.intersection(tool.name for tool in spec.tools):
+        raise UsageError(f"A built-in tool is also named {name}. Rename yours with Tool(name=...).")
+
+
+def _shortened(text: str) -> str:
+    kept = text[:_RESULT_BYTES]
+    while len(json.dumps(kept, ensure_ascii=False).encode(errors="replace")) > _RESULT_BYTES:
+        kept = kept[: len(kept) * 9 // 10]
+    left = len(text) - len(kept)
+    return f"{kept}\n[{left:,} more characters were cut. Ask for less at once.]" if left else text
 
 
 def _models(model: Model) -> list[Json]:

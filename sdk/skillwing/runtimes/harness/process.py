@@ -16,7 +16,8 @@ from skillwing.errors import HarnessDied, HarnessNotFound
 _INHERITED = re.compile(
     r"PATH|LANG|TZ|SSL_CERT_(FILE|DIR)|GOOGLE_APPLICATION_CREDENTIALS|(?i:(https?|no)_proxy)"
 )
-_CHATTER = re.compile(r"google\.Init: I\d{4} ")
+# Errors end up before people, and a line that quotes a tool call may be another conversation's.
+_CHATTER = re.compile(r"(^|google\.Init: )[IW]\d{4} |arguments_json")
 _START_SECONDS = 30
 
 
@@ -47,7 +48,7 @@ class HarnessProcess:
         pipe = asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
-                binary.absolute(),
+                Path.cwd() / binary,
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
@@ -80,6 +81,12 @@ class HarnessProcess:
     @property
     def stderr(self) -> str:
         return "\n".join(self._stderr)
+
+    @property
+    def complaint(self) -> str:
+        """Why the harness last dropped a conversation."""
+        reasons = [line for line in self._stderr if "Agent run failed" in line]
+        return "\n".join((reasons or [*self._stderr])[-1:])
 
     async def death(self) -> HarnessDied | None:
         """After a socket was lost: the error to raise if the whole process went with it."""

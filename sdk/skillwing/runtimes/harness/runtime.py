@@ -67,6 +67,8 @@ class Harness:
             )
         conversation = conversation or uuid.uuid4().hex
         config = outgoing.config(spec, conversation, self._storage / conversation)
+        if any(server.command for server in spec.mcp_servers):
+            return await self._open_alone(spec, config)
         try:
             return await HarnessConversation.open(await self._running(), spec, config)
         except HarnessDied:
@@ -86,15 +88,28 @@ class Harness:
 
         await asyncio.to_thread(sweep)
 
+    async def _open_alone(self, spec: Spec, config: outgoing.Json) -> HarnessConversation:
+        """In a process of its own, because a harness ends its MCP servers only by exiting."""
+        process = await self._start()
+        try:
+            conversation = await HarnessConversation.open(process, spec, config)
+        except BaseException:
+            await process.stop()
+            raise
+        conversation.owns_process = True
+        return conversation
+
+    async def _start(self) -> HarnessProcess:
+        binary = self._binary or await asyncio.to_thread(find_binary)
+        return await HarnessProcess.start(binary, self._storage, self.folder / "home")
+
     async def _running(self) -> HarnessProcess:
         async with self._changing:
             if not self._process or not self._process.alive:
                 if dead := self._process:
                     self._process = None
                     await dead.stop()
-                binary = self._binary or await asyncio.to_thread(find_binary)
-                home = self.folder / "home"
-                self._process = await HarnessProcess.start(binary, self._storage, home)
+                self._process = await self._start()
             return self._process
 
     def _file(self, conversation: str) -> Path:
