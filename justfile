@@ -7,10 +7,12 @@ set quiet
 export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
 
 # Run the bot
+[continue("SIGINT")]
 run:
     exec skillwing run
 
 # Any subcommand, such as `./run skillwing doctor`
+[continue("SIGINT")]
 skillwing *args:
     exec skillwing "$@"
 

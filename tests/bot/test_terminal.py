@@ -39,7 +39,7 @@ async def test_chat_streams_renders_stops_and_remembers(shell, model):
         await terminal.enters("I am Ada")
         await terminal.shows("Some bold words.")
         rest.set()
-        await terminal.until(lambda: "Ctrl-C stops" not in terminal.text[200:], "the turn's end")
+        await terminal.until(lambda: " s · " not in terminal.text, "the turn's end")
         await terminal.shows("The <end>.")
         await terminal.enters("A story")
         await terminal.shows("Once upon")

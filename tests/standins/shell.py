@@ -42,12 +42,12 @@ class Shell:
         return self._spawn([*SKILLWING, *words], env, stdin=stdin, stdout=PIPE, stderr=PIPE)
 
     @asynccontextmanager
-    async def terminal(self, *words, program=SKILLWING, **env):
+    async def terminal(self, *words, **env):
         master, slave = os.openpty()
         termios.tcsetwinsize(slave, (ROWS, COLUMNS))
         loop = asyncio.get_running_loop()
         try:
-            spawn = self._spawn([*program, *words], env, preexec_fn=lambda: os.login_tty(slave))
+            spawn = self._spawn([*SKILLWING, *words], env, preexec_fn=lambda: os.login_tty(slave))
             async with spawn as process:
                 terminal = Terminal(master, process)
                 loop.add_reader(master, terminal.read)

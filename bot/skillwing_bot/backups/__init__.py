@@ -3,7 +3,7 @@
 from skillwing import SkillwingError
 
 # The outbox comes first, because its files go as soon as they are delivered.
-FOLDERS = ("outbox", "skills", "chats", "agy")
+FOLDERS = ("outbox", "skills", "chats")
 
 
 class BackupError(SkillwingError):
@@ -11,5 +11,5 @@ class BackupError(SkillwingError):
 
 
 def may_be_link(path: str) -> bool:
-    """Only within a workspace or agy's HOME. The bot would follow one anywhere else."""
-    return path.startswith(("chats/", "agy/")) and path.count("/") > 2
+    """Only within a folder such as a workspace. The bot would follow one anywhere else."""
+    return path.startswith("chats/") and path.count("/") > 2

@@ -35,7 +35,7 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
         ) from error
     where = "" if piped else f" to {args.file}, which only you can read"
     lines = [
-        f"Backed up the database and {summary.files} files{where}.",
+        f"Backed up the database and {summary.files} other file(s){where}.",
         f"It holds {summary.secrets} of your skills' secrets, unencrypted: guard it as a password."
         if summary.secrets
         else "It holds no stored secrets, but every chat's history and files.",

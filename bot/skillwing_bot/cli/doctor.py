@@ -174,7 +174,6 @@ async def _skills(settings: Settings) -> str:
 
 async def _agy(settings: Settings) -> str:
     agy = Agy(
-        settings.data_dir / "agy",
         path=settings.agy_path,
         model=settings.agy_model,
         mode=settings.agy_mode,

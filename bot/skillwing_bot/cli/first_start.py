@@ -16,7 +16,7 @@ from skillwing_bot.settings import ENV_FILE, Settings, SettingsError, variable
 
 WHERE = {
     "telegram_bot_token": "send /newbot to https://t.me/BotFather",
-    "gemini_api_key": "create one at https://aistudio.google.com/apikey",
+    "gemini_api_key": "visit https://aistudio.google.com/apikey",
 }
 
 
@@ -90,6 +90,9 @@ async def _checked(field: str, value: str) -> Settings | None:
         print("Your gateway lists no models, so the key will be tried with the first message.")
     except errors.KeyRejected:
         print("Gemini rejected that key.")
+        return None
+    except SettingsError:
+        print("That holds a space, a curly quote or another stray character.")
         return None
     except SkillwingError as error:
         print(error)
