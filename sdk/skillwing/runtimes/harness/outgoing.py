@@ -152,10 +152,12 @@ def _tool(schema: ToolSchema) -> Json:
 def _mcp(server: McpServer) -> Json:
     if bool(server.command) == bool(server.url):
         raise UsageError(f"Give the MCP server {server.name} either a command or a url.")
+    # The harness would start it in its own HOME, where relative paths lead nowhere.
+    args = ["-c", 'cd "$0" && exec "$@"', str(Path.cwd()), server.command, *server.args]
     transport = (
         {"http": {"url": server.url, "headers": dict(server.headers)}}
         if server.url
-        else {"stdio": {"command": server.command, "args": [*server.args], "env": {**server.env}}}
+        else {"stdio": {"command": "/bin/sh", "args": args, "env": {**server.env}}}
     )
     # Otherwise the model must read each tool's schema from a file outside its workspace.
     return {"name": server.name, "forceAllToolsEager": True} | transport
