@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from skillwing import Agent, McpServer
+from skillwing import Agent, Harness, McpServer
 from tests.standins import mcp_server
 
 CALCULATOR = McpServer("calc", sys.executable, ["-S", mcp_server.__file__])
@@ -16,9 +16,13 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(name="new_agent")
-async def new_agent_fixture(model):
+async def new_agent_fixture(model, tmp_path_factory):
     """Makes agents. Each has `seen`, the list of all its events, and is closed afterwards."""
     agents, before = [], children()
+    # One HOME for all tests, because a harness unpacks 17 MB into each new one.
+    (home := tmp_path_factory.getbasetemp() / "harness-home").mkdir(exist_ok=True)
+    Harness.shared().folder.mkdir(mode=0o700, parents=True)
+    (Harness.shared().folder / "home").symlink_to(home)
 
     def new_agent(**options):
         agents.append(agent := Agent(**options))

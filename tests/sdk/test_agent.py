@@ -47,6 +47,7 @@ async def test_it_connects_on_first_use_and_says_little(new_agent, model):
     )
     (request,) = model.requests
     assert "Be brief." in request.system
+    assert "local time" in request.prompt  # The harness adds its own clock.
     assert request.tools == []
     assert request.size < 1000
 

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from skillwing import Agent, Harness, TextDelta, ToolStarted, WsMessage, errors
+from skillwing.runtimes.harness import outgoing
 from skillwing.testing import calls, hangs, says
 from tests.sdk.support import (
     check_schema,
@@ -69,8 +70,17 @@ async def test_an_id_reopens_straight_after_closing_but_not_while_open(new_agent
             await agent.close()
         model.script(says("Open."))
         await agent.ask("Stay open")
-        with pytest.raises(errors.ConversationError, match=r"(?s)open elsewhere.*already"):
+        with pytest.raises(errors.ConversationError, match="Another agent"):
             await new_agent(conversation=agent.conversation).ask("Me too")
+
+
+async def test_a_reason_given_only_on_stderr_is_in_the_error(model, monkeypatch):
+    """As with a harness of another version, which does not know one of our fields."""
+    config = outgoing.config
+    monkeypatch.setattr(outgoing, "config", lambda *given: config(*given) | {"novelty": 1})
+    with pytest.raises(errors.ConversationError, match="novelty"):
+        async with Agent() as agent:
+            await agent.ask("hi")
 
 
 async def test_an_id_that_is_no_id_is_refused(new_agent):

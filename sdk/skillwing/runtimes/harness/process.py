@@ -60,7 +60,8 @@ class HarnessProcess:
             raise HarnessNotFound(binary, error.strerror or str(error)) from error
         self = cls(process)
         try:
-            await asyncio.wait_for(self._handshake(storage), _START_SECONDS)
+            async with asyncio.timeout(_START_SECONDS):
+                await self._handshake(storage)
         except BaseException as error:
             await self.stop()
             if isinstance(error, asyncio.IncompleteReadError):

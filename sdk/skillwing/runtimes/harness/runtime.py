@@ -7,7 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import platformdirs
 
@@ -35,6 +35,7 @@ class Harness:
         self._process: HarnessProcess | None = None
         self._changing = asyncio.Lock()
         self._holders = 0
+        self._opened = WeakValueDictionary[str, HarnessConversation]()
 
     @classmethod
     def shared(cls) -> "Harness":
@@ -66,14 +67,14 @@ class Harness:
                 f"There is no conversation {conversation} in {self._storage}. Start a new one."
             )
         conversation = conversation or uuid.uuid4().hex
+        # A harness would notice this too, but not if the other one is in another process.
+        if (other := self._opened.get(conversation)) and other.usable:
+            raise ConversationError(f"Another agent has {conversation} open. Close that one first.")
         config = outgoing.config(spec, conversation, self._storage / conversation)
-        if any(server.command for server in spec.mcp_servers):
-            return await self._open_alone(spec, config)
-        try:
-            return await HarnessConversation.open(await self._running(), spec, config)
-        except HarnessDied:
-            # It can die unnoticed a moment before. Nothing was said yet, so trying again is safe.
-            return await HarnessConversation.open(await self._running(), spec, config)
+        alone = any(server.command for server in spec.mcp_servers)
+        opened = await (self._open_alone if alone else self._open_shared)(spec, config)
+        self._opened[conversation] = opened
+        return opened
 
     async def forget(self, conversation: str) -> None:
         await asyncio.to_thread(self._delete, conversation)
@@ -87,6 +88,13 @@ class Harness:
                     self._delete(file.stem)
 
         await asyncio.to_thread(sweep)
+
+    async def _open_shared(self, spec: Spec, config: outgoing.Json) -> HarnessConversation:
+        try:
+            return await HarnessConversation.open(await self._running(), spec, config)
+        except HarnessDied:
+            # It can die unnoticed a moment before. Nothing was said yet, so trying again is safe.
+            return await HarnessConversation.open(await self._running(), spec, config)
 
     async def _open_alone(self, spec: Spec, config: outgoing.Json) -> HarnessConversation:
         """In a process of its own, because a harness ends its MCP servers only by exiting."""
