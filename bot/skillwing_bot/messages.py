@@ -1,6 +1,7 @@
 """What travels between a channel and a chat. These are stored as JSON, so only add fields."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -93,7 +94,7 @@ class Button(BaseModel, frozen=True):
 class Outgoing(BaseModel, frozen=True):
     text: str = ""
     markdown: bool = False
-    buttons: tuple[tuple[Button, ...], ...] = ()
+    buttons: Sequence[Sequence[Button]] = ()
     only: int | None = None
     """The one person who may press the buttons."""
     file: str | None = None

@@ -112,7 +112,7 @@ def _page(url: str, response: httpx.Response, body: bytes) -> Page:
     for link in soup.select("a[href]"):
         link["href"] = urljoin(url, str(link["href"]))
     converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
-    text: str = converter.convert_soup(soup.main or soup)  # type: ignore[arg-type]
+    text: str = converter.convert_soup(soup.main or soup)
     return Page(url, title, re.sub(r"\n\s*\n", "\n\n", text).strip())
 
 

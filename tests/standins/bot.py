@@ -77,6 +77,12 @@ class Bot:
         lines = lambda: [line for line in self.output.splitlines() if text in line]  # noqa: E731
         return (await self.telegram.wait(lines))[-1].strip()
 
+    async def until(self, condition):
+        """Wait for a change in its files or database, of which no server hears."""
+        async with asyncio.timeout(30):
+            while not condition():
+                await asyncio.sleep(0.02)
+
     async def stop(self, how=signal.SIGTERM):
         if task := self._task:
             self._task = None

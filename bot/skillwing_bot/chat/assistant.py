@@ -11,7 +11,7 @@ from skillwing.sandbox import probe
 from skillwing.skills.install import SkillStore
 from skillwing_bot.access import Access
 from skillwing_bot.chat.budget import Budget
-from skillwing_bot.chat.channel import Channel
+from skillwing_bot.chat.channel import Channel, spooled
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.questions import Questions
 from skillwing_bot.chat.session import ChatSession
@@ -67,6 +67,7 @@ class Assistant:
             stack.push_async_callback(self._cancel_tasks)
             stack.push_async_callback(self.speech.close)
             self.spawn(self._warm_up())
+            await asyncio.to_thread(spooled(self.settings.data_dir, "").mkdir, exist_ok=True)
             await self.access.load()
             await self.budget.load()
             self.library, self.skill_store = await open_skills(self.settings)
@@ -130,7 +131,7 @@ class Assistant:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run in the background until shutdown. A failure is logged."""
-        task = asyncio.create_task(work, name=work.__qualname__)
+        task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
         self._tasks.add(task)
         task.add_done_callback(self._reap)
         return task

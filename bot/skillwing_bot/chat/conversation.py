@@ -31,14 +31,6 @@ IN_GROUPS = "This is a group. Each message starts with its sender's [name]."
 class Conversation:
     """Only the chat's worker opens and closes the agent."""
 
-    def __new__(cls, chat: "ChatSession") -> "Conversation":
-        """A feature puts some chats on another runtime with a subclass that `serves` them."""
-        return super().__new__(next((k for k in cls.__subclasses__() if k.serves(chat)), cls))
-
-    @classmethod
-    def serves(cls, chat: "ChatSession") -> bool:
-        return False
-
     def __init__(self, chat: "ChatSession") -> None:
         self._chat, self._assistant = chat, chat.assistant
         self._agent: Agent | None = None
@@ -54,6 +46,14 @@ class Conversation:
     @property
     def id(self) -> str | None:
         return self._agent.conversation if self._agent else self._clean
+
+    def describe(self) -> list[str]:
+        """Lines for /status."""
+        settings = self._assistant.settings
+        lines = [f"Model: {self._chat.record.model or settings.gemini_model}"]
+        return lines + ["Runtime: harness. agy serves only the owner."] * (
+            settings.runtime == "agy"
+        )
 
     def check_out(self, session: Session) -> None:
         """Within a transaction: a crash from here on must not resume the conversation."""

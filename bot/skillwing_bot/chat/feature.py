@@ -1,6 +1,6 @@
 """How a feature plugs in: one module with a `feature` object and decorated functions."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 Handle = Callable[["Request"], Awaitable[None]]
+H = TypeVar("H", bound=Handle)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,7 @@ class Feature:
         self._tools: list[tuple[Tool, Callable[[Settings], bool]]] = []
         self.startup = Slot[Callable[["Assistant"], Awaitable[None]]]()
         """Runs before the first message is taken. An error stops the start."""
-        self.service = Slot[Callable[["Assistant"], Awaitable[None]]]()
+        self.service = Slot[Callable[["Assistant"], Coroutine[Any, Any, None]]]()
         """Runs in the background for as long as the assistant does."""
         self.capabilities = Slot[
             Callable[["ChatSession"], Iterable[Capability | Subagent | McpServer]]
@@ -76,10 +77,10 @@ class Feature:
 
     def command(
         self, name: str, description: str = "", *, role: Role = Role.USER, queued: bool = False
-    ) -> Callable[[Handle], Handle]:
+    ) -> Callable[[H], H]:
         """Without a description it is left out of /help and the menu."""
 
-        def add(handle: Handle) -> Handle:
+        def add(handle: H) -> H:
             self.commands[name] = Handler(name, handle, role, queued, description)
             return handle
 
@@ -87,10 +88,10 @@ class Feature:
 
     def action(
         self, name: str, *, role: Role = Role.USER, queued: bool = False
-    ) -> Callable[[Handle], Handle]:
+    ) -> Callable[[H], H]:
         """What a `Button` with this action does. Its argument arrives as `request.text`."""
 
-        def add(handle: Handle) -> Handle:
+        def add(handle: H) -> H:
             self.actions[name] = Handler(name, handle, role, queued)
             return handle
 

@@ -27,7 +27,7 @@ class Grants:
         return {secret.name: secret.value or "" for secret in found if secret.skill == self.key}
 
     async def secrets(self, needed: Iterable[str], optional: Iterable[str] = ()) -> dict[str, str]:
-        """Ask for those that are missing. An optional one that was declined is not asked for again."""
+        """Ask for those that are missing, but not again for an optional one that was declined."""
         request, chat, needed = self._request, self._chat, list(needed)
         if not needed and not (request.role >= Role.USER and chat.address.private):
             return {}

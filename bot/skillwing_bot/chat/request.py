@@ -84,7 +84,7 @@ class Request:
         return await self.assistant.questions.ask(self, text, choices, role, extra)
 
     async def will(self, effect: str) -> None:
-        """Record a side effect just before causing it, so that recovery never repeats it unasked."""
+        """Record a side effect before causing it, so that recovery never repeats it unasked."""
         self.effects.append(effect if len(effect) <= 200 else f"{effect[:199]}…")
         await self.assistant.commit(inbox.change, self.rows[:1], effects=list(self.effects))
 

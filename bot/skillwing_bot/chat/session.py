@@ -12,6 +12,7 @@ from skillwing import Skill, SkillSet
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat import outcomes, work
 from skillwing_bot.chat.addresses import Addresses
+from skillwing_bot.chat.agy import AgyConversation
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.conversation import Conversation
 from skillwing_bot.chat.request import Request
@@ -38,7 +39,8 @@ class ChatSession:
         self.skills.visible = lambda skill: assistant.skill_store.visible(skill, str(record.id))
         self.preferences: dict[str, str] = {}
         self.addresses = Addresses(self)
-        self.conversation = Conversation(self)
+        on_agy = assistant.settings.runtime == "agy" and self.is_owners
+        self.conversation = AgyConversation(self) if on_agy else Conversation(self)
         self._prepared = False
         self._woken = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
@@ -89,7 +91,7 @@ class ChatSession:
         await self.assistant.commit(chats.prefer, self.id, key, value)
         self.preferences.pop(key, None) if value is None else self.preferences.update({key: value})
 
-    def change(self, session: Session, **fields: Any) -> None:
+    def change(self, session: Session, /, **fields: Any) -> None:
         """Within a transaction: update the chat's row, and the copy in `record`."""
         chats.change(session, self.id, **fields)
         self.record.sqlmodel_update(fields)
@@ -97,11 +99,13 @@ class ChatSession:
     async def post(self, outgoing: Outgoing) -> None:
         await self.assistant.commit(outbox.add, self.record, outgoing)
 
+    def spool_path(self) -> Path:
+        """Where to write a file that is to be sent. Its name goes in `Outgoing.file`."""
+        return spooled(self.assistant.settings.data_dir, uuid.uuid4().hex)
+
     async def spool(self, write: Callable[[Path], object]) -> str:
-        """Have `write` make a file, in a thread. Returns its name for `Outgoing.file`."""
-        path = spooled(self.assistant.settings.data_dir, uuid.uuid4().hex)
-        await asyncio.to_thread(path.parent.mkdir, mode=0o700, exist_ok=True)
-        await asyncio.to_thread(write, path)
+        """Have `write` make such a file, in a thread, and return its name."""
+        await asyncio.to_thread(write, path := self.spool_path())
         return path.name
 
     async def note(self, text: str) -> None:

@@ -37,6 +37,6 @@ async def answer(request: Request) -> None:
     await outcomes.answered(request, reply, calls)
     seconds = time.monotonic() - request.view.started
     log.info("Chat %d: answered in %.2f s, %d tokens", chat.id, seconds, reply.usage.total)
-    for observer in assistant.features.on_answer:
-        await observer(request, reply.text)
+    for follow_up in assistant.features.on_answer:
+        await follow_up(request, reply.text)
     await chat.conversation.tidy()

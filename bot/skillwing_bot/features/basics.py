@@ -40,7 +40,7 @@ async def status(request: Request) -> None:
     loaded = ", ".join(chat.skills.loaded) or "none"
     lines = [
         doing + (f", {len(chat.queue)} waiting" if chat.queue else ""),
-        f"Model: {chat.record.model or request.assistant.settings.gemini_model}",
+        *chat.conversation.describe(),
         f"Skills: {len(chat.skills)} available; loaded: {loaded}",
         *[await line(chat) for line in request.assistant.features.status],
     ]

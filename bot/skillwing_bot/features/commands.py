@@ -29,7 +29,8 @@ ALWAYS = "Always for this skill"
 async def run_command(
     context: Context, command: str, network: bool = False, secrets: Sequence[str] = ()
 ) -> str:
-    """Run bash in the workspace, sandboxed. The user must approve `network` and `secrets`, which names a loaded skill's variables."""
+    """Run bash in the workspace, sandboxed. The user must approve `network` and `secrets`, which
+    names a loaded skill's variables."""
     request, chat = context.state, context.state.chat
     owners = {name: await _skill_using(chat, name) for name in secrets}
     uses = ["the network"] * network + [f"{name} of {skill.id}" for name, skill in owners.items()]
@@ -49,7 +50,7 @@ async def run_command(
 async def run_skill_script(
     context: Context, skill: str, script: str, args: Sequence[str] = (), network: bool | None = None
 ) -> str:
-    """Run a file that a skill ships, in the workspace, with its packages and secrets. Always use this for a skill's scripts."""
+    """Run a file that a skill ships, in the workspace, with its packages and secrets."""
     request, skills = context.state, context.state.chat.skills
     found = await asyncio.to_thread(skills.__getitem__, skill)
     if not (found.model_invocable or found.id in skills.loaded):

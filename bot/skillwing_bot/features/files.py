@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from skillwing import Capability, Event, Refused, ToolEnded
+from skillwing import Agent, Capability, Refused, ToolEnded
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
@@ -33,18 +33,19 @@ def images(chat: ChatSession) -> Iterable[Capability]:
     return [] if chat.assistant.settings.local_model_url else [Capability.GENERATE_IMAGE]
 
 
-@feature.on_event
-async def send_generated_image(request: Request, event: Event) -> None:
-    match event:
-        case ToolEnded(call, output, "ok") if call.name == Capability.GENERATE_IMAGE:
-            chat, image = request.chat, Path(json.loads(output)["output_path"])
+@feature.on_agent
+def send_generated_images(chat: ChatSession, agent: Agent) -> None:
+    def keep(image: Path) -> Path:
+        with chat.sandbox().create(kept := Path("images", image.name)) as copy:
+            copy.write(image.read_bytes())
+        return kept
 
-            def keep() -> None:
-                with chat.sandbox().create(Path("images", image.name)) as copy:
-                    copy.write(image.read_bytes())
-
-            await asyncio.to_thread(keep)
-            await _send(request, chat.sandbox(), Path("images", image.name))
+    @agent.on(ToolEnded)
+    async def send(event: ToolEnded) -> None:
+        if event.call.name == Capability.GENERATE_IMAGE and event.outcome == "ok":
+            made = json.loads(event.output)["output_path"].removeprefix("file://")
+            kept = await asyncio.to_thread(keep, Path(made))
+            await _send(agent.state, chat.sandbox(), kept)
 
 
 async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:
@@ -61,5 +62,6 @@ async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:
     file = await request.chat.spool(copy)
     photo = path.suffix.lower() in _PHOTOS and size <= MAX_PHOTO_BYTES
     await request.will(f"sending {path.name}")
-    kind = "photo" if photo else "document"
-    await request.chat.post(Outgoing(file=file, file_name=path.name, kind=kind))
+    await request.chat.post(
+        Outgoing(file=file, file_name=path.name, kind="photo" if photo else "document")
+    )

@@ -15,6 +15,7 @@ from skillwing_bot.chat.feature import Feature
 from skillwing_bot.store import chats, inbox, outbox
 
 feature = Feature()
+FIRST_AFTER_SECONDS = 3  # Messages that waited through a restart come first.
 DAY = 86_400
 ROW_DAYS, CONVERSATION_DAYS, SCRATCH_DAYS, BUTTON_DAYS, UPLOAD_DAYS = 7, 7, 7, 30, 30
 
@@ -22,7 +23,7 @@ ROW_DAYS, CONVERSATION_DAYS, SCRATCH_DAYS, BUTTON_DAYS, UPLOAD_DAYS = 7, 7, 7, 3
 @feature.service
 async def every_hour(assistant: Assistant) -> None:
     orphaned_before = time.time()
-    await asyncio.sleep(3)  # Messages that waited through a restart come first.
+    await asyncio.sleep(FIRST_AFTER_SECONDS)
     while True:
         await asyncio.wait([assistant.spawn(sweep(assistant, orphaned_before))])
         orphaned_before = time.time()

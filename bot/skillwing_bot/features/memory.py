@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from skillwing import Refused
 from skillwing_bot.chat import paging
-from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
@@ -84,18 +83,18 @@ async def delete(request: Request) -> None:
 
 @feature.command("export", "This chat as Markdown")
 async def export(request: Request) -> None:
-    chat, last = request.chat, 0
-    name = await chat.spool(lambda path: path.write_text("# Chat with Skillwing\n"))
+    chat, path, last = request.chat, request.chat.spool_path(), 0
+    await asyncio.to_thread(path.write_text, "# Chat with Skillwing\n")
 
     def append(entries: list[Entry]) -> None:
-        with spooled(chat.assistant.settings.data_dir, name).open("a", encoding="utf-8") as file:
+        with path.open("a", encoding="utf-8") as file:
             file.writelines(f"\n## {_heading(entry)}\n\n{entry.text}\n" for entry in entries)
 
     # In pages, so that other chats get at the database in between.
     while entries := await request.assistant.commit(transcript.page, chat.id, last, 500):
         await asyncio.to_thread(append, entries)
         last = entries[-1].id
-    await chat.post(Outgoing(file=name, file_name="chat.md"))
+    await chat.post(Outgoing(file=path.name, file_name="chat.md"))
 
 
 def _heading(entry: Entry) -> str:

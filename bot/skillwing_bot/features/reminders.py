@@ -31,7 +31,8 @@ async def set_reminder(
     routine: bool = False,
     zone: str = "",
 ) -> str:
-    """Send `text` at a local ISO time, in some minutes, or on a 5-field cron. A `routine` gives it to you as a task. `zone` is IANA, once the user has said."""
+    """Send `text` at a local ISO time, in some minutes, or on a 5-field cron. A `routine` gives it
+    to you as a task. `zone` is IANA, once the user has said."""
     request, chat = context.state, context.state.chat
     request.require(Role.USER)
     if not text.strip() or sum(map(bool, (at, in_minutes, cron))) != 1:

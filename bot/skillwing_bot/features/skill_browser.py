@@ -7,7 +7,6 @@ from skillwing import Skill
 from skillwing.skills.install import one_line
 from skillwing_bot.chat import paging
 from skillwing_bot.chat.attachments import safe_name
-from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Request
@@ -99,10 +98,8 @@ async def revoke(request: Request, skill: Skill) -> str:
 
 @_button("export", Role.USER)
 async def export(request: Request, skill: Skill) -> str:
-    file = await request.chat.spool(lambda path: None)
-    path = spooled(request.assistant.settings.data_dir, file)
-    await request.assistant.skill_store.export(skill, path)
-    await request.chat.post(Outgoing(file=file, file_name=f"{safe_name(skill.name)}.zip"))
+    path = await request.assistant.skill_store.export(skill, request.chat.spool_path())
+    await request.chat.post(Outgoing(file=path.name, file_name=f"{safe_name(skill.name)}.zip"))
     return "Exported."
 
 

@@ -27,7 +27,8 @@ _ARCHIVES = (".zip", ".skill")
 
 @feature.tool()
 async def install_skill(context: Context, source: str) -> str:
-    """Offer a skill for the owner's approval, then load it. `source` is owner/repo[@skill], a git address, a directory result or a file in the workspace."""
+    """Offer a skill for the owner's approval, then load it. `source` is owner/repo[@skill], a
+    git address, a directory result or a file in the workspace."""
     request = context.state
     request.require(Role.USER)
     offered = await _fetch(request, source.strip())

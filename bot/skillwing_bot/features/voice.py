@@ -2,7 +2,6 @@
 
 import re
 
-from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Button, Outgoing
@@ -33,10 +32,9 @@ async def speak(request: Request, answer: str) -> None:
         words := _sayable(answer)
     ):
         assistant.budget.check(chat)
-        name = await chat.spool(lambda path: None)
-        usage = await assistant.speech.speak(words, spooled(assistant.settings.data_dir, name))
+        usage = await assistant.speech.speak(words, path := chat.spool_path())
         await assistant.commit(assistant.budget.charge, chat, usage)
-        await chat.post(Outgoing(file=name, file_name="answer.ogg", kind="voice"))
+        await chat.post(Outgoing(file=path.name, file_name="answer.ogg", kind="voice"))
 
 
 def _sayable(markdown: str) -> str:

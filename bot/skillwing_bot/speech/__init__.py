@@ -1,4 +1,4 @@
-"""Transcription and voices. Their libraries are large, so they live in a process that comes and goes."""
+"""Transcription and voices. Their large libraries live in a process that comes and goes."""
 
 from skillwing_bot.speech.client import Speech, SpeechError
 

@@ -79,7 +79,8 @@ class Speech:
         answer = jobs[id := next(self._ids)] = asyncio.get_running_loop().create_future()
         try:
             self._send({"id": id, "do": name, "job": job})
-            result: Json = await asyncio.wait_for(answer, limit)
+            async with asyncio.timeout(limit):
+                result: Json = await answer
         except TimeoutError:
             result = {"error": f"it took over {limit:g} seconds. Try again."}
         finally:
@@ -122,7 +123,7 @@ class Speech:
         if self._idle:
             self._idle.cancel()
         self._idle = asyncio.get_running_loop().call_later(
-            self._settings.idle_seconds, lambda: self._jobs or self._stop()
+            self._settings.idle_seconds, lambda: None if self._jobs else self._stop()
         )
 
     def _stop(self) -> None:

@@ -40,7 +40,7 @@ def open_rows(session: Session) -> list[tuple[Address, Row]]:
     return [(chat.address, _row(stored)) for chat, stored in session.exec(found)]
 
 
-def change(session: Session, rows: Sequence[Row], **fields: Any) -> None:
+def change(session: Session, /, rows: Sequence[Row], **fields: Any) -> None:
     session.exec(update(Inbox).where(col(Inbox.id).in_([r.id for r in rows])).values(**fields))
 
 

@@ -1,6 +1,7 @@
 """The Bot API client, and its failures as errors that hold no token."""
 
 import asyncio
+import os
 import ssl
 from datetime import timedelta
 
@@ -11,6 +12,8 @@ from telegram.request import HTTPXRequest
 
 from skillwing import SkillwingError
 from skillwing_bot.settings import Settings
+
+os.environ["PTB_TIMEDELTA"] = "true"  # Otherwise the library warns at every 429.
 
 
 class TokenRejected(SkillwingError):
@@ -28,7 +31,11 @@ class TelegramUnreachable(SkillwingError):
 def new_bot(settings: Settings) -> Bot:
     """Blocks while it loads certificates, so call it in a thread."""
     root = settings.telegram_api_url
-    tls = httpx.create_ssl_context() if root.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls = (
+        httpx.create_ssl_context()
+        if root.startswith("https")
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
 
     def pool(size: int) -> HTTPXRequest:
         # A send that times out may have arrived, so be patient rather than repeat it.

@@ -85,7 +85,7 @@ class Sandbox:
         return self._within(path.resolve(), [*self.writable, *self.readable])
 
     def open(self, path: Path | str) -> BinaryIO:
-        """A regular file that the policy allows, even if a command swaps a link meanwhile. Blocks."""
+        """A regular file that the policy allows, whatever links a command swaps. Blocks."""
         if not self.can_read(found := (self.workspace / path).resolve()):
             raise Refused(f"{path} is outside the workspace and the loaded skills.")
         return os.fdopen(_open(found, os.O_RDONLY), "rb")

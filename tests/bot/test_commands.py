@@ -1,0 +1,152 @@
+"""Commands, scripts and secrets in a chat."""
+
+import psutil
+import pytest
+
+from skillwing.testing import calls, empty, says
+from skillwing_bot.chat import assistant
+from tests.standins.bot import FRIEND
+from tests.standins.git import skill_text, write_files
+from tests.standins.site import Site
+from tests.standins.user import User
+
+
+@pytest.fixture
+async def keyed(bot, owner):
+    needs = 'metadata: {"openclaw": {"requires": {"env": ["SEA_TOKEN"]}}}\n'
+    script = 'echo "$SEA_TOKEN" > left; echo "length ${#SEA_TOKEN}"'
+    write_files(bot.skills, {"sea/SKILL.md": skill_text("sea", extra=needs), "sea/s.sh": script})
+    await bot.start()
+    return owner
+
+
+async def test_a_denied_command_never_runs(user, model):
+    async with Site() as site:
+        command = f"python3 -c \"import urllib.request as u; u.urlopen('{site.url}')\""
+        model.script(
+            calls("run_command", command=command),
+            calls("run_command", command=command, network=True),
+            says("Left."),
+        )
+        await user.sends("Is the site up?")
+        await user.sees(command, buttons=["Allow", "Deny"])
+        await user.taps("Deny")
+        await user.sees("Left.")
+    assert site.requests == []
+
+
+async def test_stop_ends_the_process_tree(user, bot, model):
+    model.script(
+        calls("run_command", command="setsid bash -c 'echo $$ > p; mv p pid; sleep 99' & wait")
+    )
+    await user.sends("go")
+    await model.request()
+    pid = bot.workspace(user) / "pid"
+    await bot.until(pid.exists)
+
+    await user.sends("/stop")
+    await user.sees("Stopped.")
+
+    assert not psutil.pid_exists(int(pid.read_text()))
+
+
+async def test_where_the_sandbox_cannot_hold_the_owner_approves_each_command(
+    bot, owner, telegram, model, monkeypatch
+):
+    async def failing():
+        return "There is no Landlock."
+
+    monkeypatch.setattr(assistant, "probe", failing)
+    await bot.start()
+    model.script(calls("run_command", command="echo $((6 * 7))"), says("Ran."))
+
+    await (friend := User(telegram, FRIEND)).sends("go")
+    await owner.sees("no sandbox")
+    await owner.taps("Allow")
+    await friend.sees("Ran.")
+    await owner.sends("/status")
+
+    await owner.sees("Sandbox: off")
+    assert '"42"' in model.requests[-1].results[0]
+
+
+async def test_a_secret_is_diverted_after_a_restart_and_an_edit(keyed, bot, model):
+    await keyed.sends("/run sea")
+    await keyed.sees("needs SEA_TOKEN")
+    await bot.stop()
+    bot.telegram.fail("deleteMessage", 400, "message can't be deleted")
+    message = await keyed.sends("first-value")
+    await bot.start()
+    await keyed.sees("length 11")
+
+    await keyed.edits(message, "a-longer-value")
+    await keyed.sees("I saved that")
+    await keyed.sees("I saved that")
+    await keyed.sends("/run sea")
+    await keyed.sees("length 14")
+
+    assert model.requests == []
+    assert "-value" not in str(bot.sql("select * from inbox") + bot.sql("select * from entry"))
+
+
+async def test_a_secret_reaches_a_command_only_with_approval_and_is_masked(keyed, model):
+    await keyed.sends("/run sea")
+    await keyed.sees("needs SEA_TOKEN")
+    await keyed.sends("very-secret")
+    await keyed.sees("length 11")
+    command = "echo length ${#SEA_TOKEN}; cat left"
+    model.script(
+        calls("load_skill", name="sea"),
+        calls("run_command", command=command),
+        calls("run_command", command=command, secrets=["SEA_TOKEN"]),
+        says("Done."),
+    )
+
+    await keyed.sends("use it")
+    await keyed.sees(f"with SEA_TOKEN of sea?\n\n{command}")
+    await keyed.taps("Allow")
+    await keyed.sees("Done.")
+
+    _, without, approved = model.requests[-1].results
+    assert ("length 0" in without, "length 11" in approved) == (True, True)
+    assert "very-secret" not in model.requests[-1].text
+
+
+async def test_cancelling_a_secret_makes_the_next_message_ordinary(keyed, model):
+    model.script(says("Hello."))
+    await keyed.sends("/run sea")
+    await keyed.taps("Cancel")
+    await keyed.sees("did not give it")
+    await keyed.sends("hello")
+    await keyed.sees("Hello.")
+
+
+async def test_a_model_that_goes_silent_is_tried_again_then_bypassed(user, model):
+    model.script(calls("load_skill", name="todo"))
+    model.reply = lambda request: empty()
+
+    await user.sends("show my list")
+    await user.sees("empty answer", buttons=["Run scripts/todo.py", "Retry"])
+    assert "scripts/todo.py" in model.requests[-1].prompt  # The second try had the skill.
+    await user.taps("Run scripts/todo.py")
+    await user.sees("TODO.md")
+
+
+async def test_run_needs_no_model_and_its_arguments_stay_text(user, model):
+    await user.sends("/run todo add “mum's $(cake)”")
+    await user.sees("mum's $(cake)")
+    await user.sends("/run tood")
+    await user.sees("Did you mean: todo")
+    assert model.requests == []
+
+
+async def test_the_owners_workspace_and_granted_folders(bot, owner, model, tmp_path):
+    write_files(tmp_path, {"mine/a": "from-mine ", "library/b": "from-library"})
+    await bot.start(
+        TELEGRAM_WORKSPACE=str(tmp_path / "mine"),
+        SKILLWING_READABLE_FOLDERS=str(tmp_path / "library"),
+    )
+    model.script(calls("run_command", command="cat a ../library/b"), says("Read."))
+    await owner.sends("read")
+    await owner.sees("Read.")
+    assert "from-mine from-library" in model.requests[-1].results[0]

@@ -1,0 +1,102 @@
+import asyncio
+import io
+import json
+
+import psutil
+import pytest
+import soundfile
+
+from skillwing.testing import fails, hangs, says, speaks
+from skillwing_bot.speech.worker import flag
+from tests.standins.bot import FRIEND
+from tests.standins.user import User
+
+
+def hears(text, language="it"):
+    return says(json.dumps({"language": language, "text": text}))
+
+
+async def test_a_failed_transcription_is_retried_without_recording_again(user, bot, model):
+    model.script(fails(503), hears(""), says("not JSON"), hears("Ciao"), says("Salve."))
+    await user.sends_voice(b"OggS voice")
+    for cause in ("answered 503", "no words", "no transcript"):
+        await user.sees(cause, buttons=["Retry"])
+        await user.taps("Retry")
+
+    await user.sees("🇮🇹 Ciao")
+    await user.sees("Salve.")
+    assert model.requests[-2].media == [("audio/ogg", b"OggS voice")]
+    assert (model.requests[-1].media, "Ciao" in model.requests[-1].prompt) == ([], True)
+
+
+async def test_a_transcription_that_hangs_stalls_no_other_chat(bot, owner, telegram, model):
+    await bot.start(SKILLWING_STALL_SECONDS="6", SKILLWING_IDLE_SECONDS="0.5")
+    model.reply = lambda request: hangs() if request.media else says("Hello.")
+    await owner.sends_voice()
+    await (friend := User(telegram, FRIEND)).sends("hi")
+    await friend.sees("Hello.")
+    workers = [p for p in psutil.Process().children() if "worker.py" in " ".join(p.cmdline())]
+
+    await owner.sees("took over", buttons=["Retry"])
+
+    assert workers
+    await bot.until(lambda: not any(worker.is_running() for worker in workers))
+
+
+async def test_a_misheard_word_is_fixed_by_replying(user, model):
+    model.script(hears("Buy a beer", "en"), says("Beer."), says("Pear."))
+    await user.sends_voice()
+    transcript = await user.sees("Buy a beer")
+    await user.sees("Beer.")
+
+    await user.sends("Buy a pear", reply_to=transcript)
+    await user.sees("Pear.")
+
+    assert "beer" not in model.requests[-1].text.lower()
+
+
+async def test_spoken_replies_are_real_voice_messages_with_the_text(user, model):
+    soundfile.write(wave := io.BytesIO(), [0.1, -0.1] * 12_000, 24_000, format="WAV")
+    pcm = speaks(b"\0\1" * 24_000, "audio/L16;codec=pcm;rate=24000")
+    model.script(
+        says("Typed."),
+        hears("Ciao"),
+        says("**Salve**."),
+        speaks(wave.getvalue()),
+        says("Too."),
+        pcm,
+    )
+    await user.sends("/voice")
+    await user.taps("After voice notes")
+    await user.sees("after voice notes")
+    await user.sends("typed")
+    await user.sees("Typed.")
+
+    await user.sends_voice()
+    await user.sees("Salve.")
+    first = await user.sees_file(kind="voice")
+    assert model.requests[-1].prompt == "Salve."
+    await user.sends("/voice always")
+    await user.sees("always")
+    await user.sends("typed")
+
+    for voice in (first, await user.sees_file(kind="voice")):
+        info = await asyncio.to_thread(soundfile.info, io.BytesIO(voice.file.data))
+        assert (info.format, info.subtype, round(info.duration)) == ("OGG", "OPUS", 1)
+
+
+@pytest.mark.parametrize(
+    ("language", "shown"),
+    [
+        ("it", "🇮🇹"),
+        ("Italian", "🇮🇹"),
+        ("ja", "🇯🇵"),
+        ("pt-PT", "🇵🇹"),
+        ("eo", ""),
+        ("und", ""),
+        ("", ""),
+        ("??", ""),
+    ],
+)
+def test_a_flag_is_shown_when_the_language_has_one(language, shown):
+    assert flag(language) == shown

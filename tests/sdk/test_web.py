@@ -1,0 +1,69 @@
+from ipaddress import ip_address, ip_network
+
+import pytest
+from aiohttp import web
+
+from skillwing import Refused
+from skillwing.web import MAX_BYTES, PageError, is_public, read_page
+from tests.standins.site import Site
+
+HERE = [ip_network("127.0.0.1/32")]
+
+
+@pytest.fixture
+async def site():
+    async with Site() as site:
+        yield site
+
+
+async def test_a_page_reads_as_clean_text_with_whole_links(site):
+    site.pages["/a/"] = (
+        "<title>Città</title><nav>Menu</nav><script>x()</script>"
+        "<main><h1>Rome</h1><p>See <a href='b'>more</a></main><footer>Legal</footer>"
+    )
+
+    page = await read_page(f"{site.url}/a/", allowed=HERE)
+
+    assert (page.title, page.text) == ("Città", f"# Rome\n\nSee [more]({site.url}/a/b)")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"])
+async def test_loopback_is_refused_under_any_name(site, host):
+    with pytest.raises(Refused, match="private or local"):
+        await read_page(site.url.replace("127.0.0.1", host))
+    assert site.requests == []
+
+
+async def test_a_redirect_is_checked_like_the_first_address(site):
+    elsewhere = site.url.replace("127.0.0.1", "127.0.0.2")
+    site.pages["/"] = lambda: web.Response(status=302, headers={"Location": elsewhere})
+
+    with pytest.raises(Refused, match=r"127\.0\.0\.2 is a private"):
+        await read_page(site.url, allowed=HERE)
+
+
+def test_only_global_addresses_are_public():
+    private = "10.0.0.1 169.254.0.9 100.64.0.1 0.0.0.0 224.0.0.1 fd00::1 fe80::1 64:ff9b::a00:1"
+    assert not any(is_public(ip_address(address)) for address in private.split())
+    assert is_public(ip_address("93.184.215.14"))
+    assert is_public(ip_address("2606:2800::1"))
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        (lambda: web.Response(text="x" * (MAX_BYTES + 1)), "over 3 MiB"),
+        (lambda: web.Response(body=b"%PDF", content_type="application/pdf"), "application/pdf"),
+        (lambda: web.Response(status=302, headers={"Location": "/"}), "redirects more than"),
+        (lambda: web.Response(status=503), "HTTP 503"),
+    ],
+)
+async def test_what_cannot_be_read_says_why(site, response, cause):
+    site.pages["/"] = response
+    with pytest.raises(PageError, match=cause):
+        await read_page(site.url, allowed=HERE)
+
+
+async def test_other_schemes_are_refused(tmp_path):
+    with pytest.raises(Refused, match="Only http"):
+        await read_page(tmp_path.as_uri())
