@@ -39,7 +39,6 @@ def main() -> None:
     from skillwing_bot import settings
 
     os.umask(0o077)
-    os.environ["PTB_TIMEDELTA"] = "true"
     try:
         sys.exit(asyncio.run(module.run(args, settings.load())))
     except SkillwingError as error:

@@ -54,7 +54,8 @@ class Process(asyncio.SubprocessProtocol):
 
     async def exit_code(self, patience: float) -> int | None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.closed.wait(), patience)
+            async with asyncio.timeout(patience):
+                await self.closed.wait()
         return self.transport.get_returncode()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
