@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("peer", sa.Integer(), nullable=False),
         sa.Column("topic", sa.Integer(), nullable=False),
         sa.Column("skills", sa.JSON(), nullable=False),
+        sa.Column("skills_read", sa.Float(), nullable=False),
         sa.Column("model", sa.String(), nullable=True),
         sa.Column("conversation", sa.String(), nullable=True),
         sa.Column("weight", sa.Integer(), nullable=False),

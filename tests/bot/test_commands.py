@@ -127,7 +127,7 @@ async def test_a_model_that_goes_silent_is_tried_again_then_bypassed(user, model
 
     await user.sends("show my list")
     await user.sees("empty answer", buttons=["Run scripts/todo.py", "Retry"])
-    assert "scripts/todo.py" in model.requests[-1].prompt  # The second try had the skill.
+    assert "scripts/todo.py" in model.requests[-1].turns[0].text  # The second try had the skill.
     await user.taps("Run scripts/todo.py")
     await user.sees("TODO.md")
 

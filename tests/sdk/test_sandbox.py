@@ -79,7 +79,7 @@ async def test_everyday_tools_work(box):
         python("os.fchmod(os.open('../granted/open', os.O_RDONLY), 0o777)"),
         python("os.truncate('../secret', 0)"),
         python(
-            "assert ctypes.CDLL(None).inotify_add_watch(ctypes.CDLL(None).inotify_init(), b'..', 256) > 0"
+            "c = ctypes.CDLL(None); assert c.inotify_add_watch(c.inotify_init(), b'..', 256) > 0"
         ),
         # Only the filter refuses this one. Older kernels have nothing else against it.
         python("open('mine', 'w'); os.open('mine', os.O_RDONLY | os.O_TRUNC)"),
@@ -208,7 +208,8 @@ async def test_a_script_needs_no_executable_bit_and_gets_no_shell(box, tmp_path)
 
 async def test_a_script_takes_no_code_or_settings_from_the_model(box, tmp_path):
     await box.run(
-        "echo 'print(\"planted\")' | tee json.py sitecustomize.py; echo 'echo planted' > ~/.bashrc; "
+        "echo 'print(\"planted\")' | tee json.py sitecustomize.py; "
+        "echo 'echo planted' > ~/.bashrc; "
         "git config --global user.name planted"
     )
     script = "python3 -c 'import json'; git config user.name; ls -A ~; touch \"$0\" || echo kept"

@@ -1,11 +1,12 @@
 """A chat's agent. Its conversation is a cache: one that is long, poisoned or lost is replaced."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from skillwing import MAX_MEDIA_BYTES, Agent, Limits, Media, SkillwingError, Usage
+from skillwing import MAX_MEDIA_BYTES, Agent, Limits, Media, Skill, SkillwingError, Usage
 from skillwing_bot.chat import history, outcomes
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Incoming
@@ -71,7 +72,11 @@ class Conversation:
         # Every request repeats the conversation's media, and Gemini limits a request's size.
         size = sum(len(each.data) for each in media)
         crowded = self._media_bytes + size > MAX_MEDIA_BYTES
-        fresh = not clean or self._outdated or crowded or usable.keys() != loaded.keys()
+        read, record.skills_read = record.skills_read, time.time()
+        changed = usable.keys() != loaded.keys() or (
+            bool(usable) and await asyncio.to_thread(_changed, usable.values(), read)
+        )
+        fresh = not clean or self._outdated or crowded or changed
         self._media_bytes = size + (0 if fresh else self._media_bytes)
         if fresh:
             await agent.reset()
@@ -113,6 +118,7 @@ class Conversation:
             conversation=self._clean,
             weight=weight,
             seen=last,
+            skills_read=record.skills_read,
             skills=list(self._chat.skills.loaded),
         )
 
@@ -202,3 +208,8 @@ class Conversation:
             await history.summarise(self._chat)
         finally:
             self._summarising = False
+
+
+def _changed(skills: Iterable[Skill], since: float) -> bool:
+    """After an edit, an update or a rollback, the model must not go on with the old text."""
+    return any(not s.path.exists() or s.path.stat().st_ctime > since for s in skills)

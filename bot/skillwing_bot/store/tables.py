@@ -36,6 +36,8 @@ class Chat(SQLModel, table=True):
     topic: int = 0
     skills: list[str] = _list()
     """The ids of the loaded skills, oldest first."""
+    skills_read: float = 0
+    """When `conversation` was last known to hold their current text."""
     model: str | None = None
     conversation: str | None = None
     """Cleared while a turn runs, so that only a conversation that ended cleanly is resumed."""
