@@ -1,5 +1,6 @@
 """A chat's agent. Its conversation is a cache: one that is long, poisoned or lost is replaced."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterable, Sequence
