@@ -181,6 +181,7 @@ async def test_a_users_skill_waits_for_the_owner_and_stays_in_its_chat(user, tel
     await user.sends("/tea_my_way")
 
     await user.sees("no command /tea_my_way")
+    assert "Share with all chats" in (await open_skill(user, "tea-my-way")).buttons
     assert "Steep.\n\nArguments: green" in model.requests[-1].prompt
 
 

@@ -62,8 +62,8 @@ class ChatSession:
         return chosen if chosen and self.is_owners else self.folder / "workspace"
 
     def knows(self, skill: Skill) -> bool:
-        """Whether the chat may see a skill, even a disabled one. `skills` has only the usable."""
-        return self.assistant.skill_store.in_scope(skill, str(self.id))
+        """Whether the chat may list a skill. `skills` has only those that it can use."""
+        return self.is_owners or self.assistant.skill_store.in_scope(skill, str(self.id))
 
     async def skill(self, name: str) -> Skill:
         return await asyncio.to_thread(self.assistant.library.resolve, name, self.knows)

@@ -146,7 +146,7 @@ async def _show_skill(request: Request, skill: Skill, done: str = "") -> None:
         "Network": grants.network and "always allowed",
     }
     offered = {
-        ("Load", "load"): not (loaded or off),
+        ("Load", "load"): not loaded and request.chat.skills.visible(skill),
         ("Unload", "unload"): loaded,
         ("Export", "export"): True,
         ("Enable", "enable"): off,
@@ -175,4 +175,6 @@ async def _show_skill(request: Request, skill: Skill, done: str = "") -> None:
 def _marks(request: Request, skill: Skill) -> str:
     if request.assistant.skill_store.disabled(skill):
         return " (disabled)"
+    if not request.chat.skills.visible(skill):
+        return " (another chat's)"
     return " (loaded)" if skill.id in request.chat.skills.loaded else ""
