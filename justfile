@@ -20,8 +20,8 @@ skillwing *args:
 demo *args:
     exec python -m tests.demo "$@"
 
-# Run every test on all cores, or pytest with these arguments
-test *args="--numprocesses=auto":
+# Run every test, in more processes than cores since many wait; or pytest with these arguments
+test *args="--numprocesses=6":
     exec pytest -q "$@"
 
 # Check style, types and the direction of imports
