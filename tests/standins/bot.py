@@ -77,9 +77,9 @@ class Bot:
         lines = lambda: [line for line in self.output.splitlines() if text in line]  # noqa: E731
         return (await self.telegram.wait(lines))[-1].strip()
 
-    async def until(self, condition):
+    async def until(self, condition, timeout=30):
         """Wait for a change in its files or database, of which no server hears."""
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(timeout):
             while not condition():
                 await asyncio.sleep(0.02)
 

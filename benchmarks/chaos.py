@@ -1,0 +1,144 @@
+"""Kills and faults at random moments: python -m benchmarks.chaos [SEED]
+
+People tap Retry or Resume whenever it is offered, so every message must end in an answer. The
+model runs a side effect for some messages, whenever it is not told that this has already started.
+The seed fixes the plan; what the bot is doing at each kill still varies.
+"""
+
+import asyncio
+import random
+import re
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from benchmarks.stage import staged
+from skillwing.testing import calls, cut, fails, says, waits
+
+MESSAGE = re.compile(r"\b(say|do)-(\d+)-(\d+)\b")
+
+
+def reply(request, rng):
+    roles = [role for role, _ in request.turns]
+    turn = (
+        request.turns[len(roles) - roles[::-1].index("model") :]
+        if "model" in roles
+        else request.turns
+    )
+    told = re.sub(
+        r"(?s)<earlier>.*</earlier>", "", "\n".join(t for role, t in turn if role == "user")
+    )
+    started = " ".join([*re.findall(r"• .*", told), *(t for role, t in turn if role == "call")])
+    asked = [found[0] for found in MESSAGE.finditer(re.sub(r"• .*", "", told))]
+    faults = [fails(429, retry_delay=60), fails(500), fails(503), says("Half") + cut()]
+    if rng.random() < 0.08:
+        return rng.choice(faults)
+    if due := [name for name in asked if name.startswith("do") and f"{name} " not in started]:
+        return calls("run_command", command=f"echo {due[0]} >> ledger")
+    return says("Answer: ") + waits(rng.random() * 0.4) + says(" ".join(asked))
+
+
+def judge(user, sent):
+    """Count what went wrong on one person's screen. `sent` maps message ids to their texts."""
+    faults, seen, explained, reached, last = Counter(), set(), {}, -1, None
+    for message in user.messages:
+        found = list(MESSAGE.finditer(message.text if message.text.startswith("Answer") else ""))
+        if (message.text, message.reply_to, message.keyboard) == last:
+            faults["repeated sends"] += 1
+            continue
+        last = message.text, message.reply_to, message.keyboard
+        if message.reply_to in sent and message.text.startswith("⚠️"):
+            faults["explanations"] += 1
+            if (number := int(MESSAGE.match(sent[message.reply_to])[3])) > reached:
+                explained[reached := number] = True
+        for match in found:
+            number = int(match[3])
+            faults["in the wrong chat"] += int(match[2]) != user.id
+            faults["answered twice"] += match[0] in seen
+            seen.add(match[0])
+            if number > reached:
+                explained[reached := number] = False
+            else:  # Late is right only for a message that had been explained, and then retried.
+                faults["out of order"] += not explained.get(
+                    max((n for n in explained if n <= number), default=-1)
+                )
+    faults["lost"] += len(set(sent.values()) - seen)
+    return faults
+
+
+async def play(stage, seed, chats, messages, kills):
+    rng, models_rng = random.Random(seed), random.Random(seed)
+    stage.model.reply = lambda request: reply(request, models_rng)
+    sent = {stage.person(): {} for _ in range(chats)}
+    taps, tally = {}, Counter()
+
+    def tap_what_is_offered():
+        for user in sent:
+            for message in user.messages:
+                if message.buttons and (key := message.keyboard[0][0]["callback_data"]) not in taps:
+                    taps[key] = asyncio.create_task(user.taps(message.buttons[0], on=message))
+
+    await stage.spawn()
+    while (
+        tally["kills of the bot"] + tally["kills of the harness"] < kills
+        or tally["messages"] < messages
+    ):
+        for _ in range(min(-(-messages // kills), messages - tally["messages"])):
+            user = rng.choice(list(sent))
+            text = f"{rng.choice(['say', 'say', 'say', 'do'])}-{user.id}-{len(sent[user])}"
+            sent[user][await user.sends(text)] = text
+            tally["messages"] += 1
+            await asyncio.sleep(rng.random() * 0.3)
+        if rng.random() < 0.5:
+            stage.telegram.fail("sendMessage", rng.choice([429, 500, 502]))
+        if rng.random() < 0.2:
+            stage.telegram.fail("getUpdates", 502)
+        tap_what_is_offered()
+        await asyncio.sleep(rng.random() * 0.5)
+        if rng.random() < 0.4 and (harnesses := stage.harnesses()):
+            with suppress(psutil.NoSuchProcess):
+                harnesses[0].kill()
+            tally["kills of the harness"] += 1
+        else:
+            await stage.kill()
+            await stage.spawn(wait=False)
+            tally["kills of the bot"] += 1
+        stage.model.requests.clear()
+
+    def settled():
+        busy = stage.sql("select 1 from inbox where not done union select 1 from outbox")
+        offered = len(taps)
+        tap_what_is_offered()
+        return not (busy or stage.telegram.pending) and offered == len(taps)
+
+    await stage.until(settled, timeout=120)
+    for tap in taps.values():
+        tap.cancel()
+    for user, texts in sent.items():
+        tally.update(judge(user, texts))
+    effects = Counter(
+        w for file in stage.data.glob("chats/*/workspace/ledger") for w in file.read_text().split()
+    )
+    tally["side effects"], tally["side effects twice"] = (
+        len(effects),
+        effects.total() - len(effects),
+    )
+    return tally
+
+
+async def main(seed):
+    began = time.monotonic()
+    async with staged() as stage:
+        tally = await play(stage, seed, chats=20, messages=2000, kills=200)
+    print(
+        f"Seed {seed}, {time.monotonic() - began:.0f} s",
+        *(f"{n:>6,} {what}" for what, n in tally.items()),
+        sep="\n",
+    )
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 1))
