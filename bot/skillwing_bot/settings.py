@@ -162,6 +162,9 @@ class Settings(BaseSettings):
         [], description="MCP servers whose tools run without asking, separated by commas."
     )
     managed_agents: bool = Field(False, description="Let the bot delegate to Managed Agents.")
+    managed_reuse: bool = Field(
+        True, description="Keep a chat's remote sandbox and history from task to task."
+    )
 
     webhook_url: Url | None = Field(
         None, description="Receive updates at this public HTTPS address instead of polling."
@@ -208,6 +211,14 @@ class Settings(BaseSettings):
     def _tokens_name_their_hosts(self) -> Self:
         if not all("=" in pair.get_secret_value() for pair in self.git_tokens):
             raise ValueError("Write SKILLWING_GIT_TOKENS as host=token, such as github.com=ghp_…")
+        return self
+
+    @model_validator(mode="after")
+    def _a_plan_runs_nothing(self) -> Self:
+        if self.agy_mode == "plan" and self.agy_skip_permissions:
+            raise ValueError(
+                "SKILLWING_AGY_MODE=plan conflicts with SKILLWING_AGY_SKIP_PERMISSIONS. Choose one."
+            )
         return self
 
     @property

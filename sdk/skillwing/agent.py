@@ -137,7 +137,7 @@ class Agent(Hooks):
             while event := await events.get():
                 yield event
             if task.cancelled():
-                raise UsageError("The agent was closed in the middle of this turn.")
+                raise UsageError("The agent was closed or reset in the middle of this turn.")
             task.result()
         finally:
             await self._abandon(task)
@@ -165,7 +165,9 @@ class Agent(Hooks):
         return await (await self._library()).add_inline(name, description, instructions)
 
     async def reset(self) -> None:
-        """Delete the conversation, so that the next turn starts a new one."""
+        """End any turn and delete the conversation, so that the next turn starts a new one."""
+        if self._task and self._task is not asyncio.current_task():  # A hook may call this.
+            await self._abandon(self._task)
         await self._disconnect()
         self.skills.loaded.clear()
         if conversation := self.conversation:
@@ -224,7 +226,8 @@ class Agent(Hooks):
             await self._disconnect()  # Otherwise the model would carry on unheard.
             raise
         finally:
-            self.conversation = conversation.id or self.conversation
+            if self._open:  # Not if a hook has reset the agent.
+                self.conversation = conversation.id or self.conversation
 
     async def _connect(self, runtime: Runtime, spec: Spec) -> Conversation:
         if not self._held:
@@ -239,6 +242,7 @@ class Agent(Hooks):
     async def _disconnect(self) -> None:
         if opened := self._open:
             self._open = None
+            self.conversation = self.conversation or opened[0].id  # agy names it mid-turn.
             await opened[0].close()
 
     async def _abandon(self, task: asyncio.Task[None]) -> None:

@@ -78,9 +78,11 @@ async def _delegate(parent: "Agent", kind: Subagent | None, name: str, task: str
     try:
         reply = await child._play(Turn(child, forward, parent=turn, subagent=id), (task,))
     finally:
-        await child.reset()
-        await child.close()
-        await turn.emit(SubagentEnded(id, name))
+        try:
+            await child.reset()
+        finally:
+            await child.close()
+            await turn.emit(SubagentEnded(id, name))
     if reply.reason != "done":
         raise Refused(f"The subagent was cut short. So far it said: {reply.text}")
     return reply.text

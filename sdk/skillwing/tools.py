@@ -1,10 +1,15 @@
 """Typed Python functions as tools."""
 
 import asyncio
+import atexit
 import inspect
 import json
+import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
@@ -26,6 +31,7 @@ from skillwing.events import ToolCall
 
 S = TypeVar("S")
 DISPATCHER = "use_tool"
+_THREAD = "skillwing-call"
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,7 @@ class Tool:
         fields = type(valid).model_fields
         arguments = {str(fields[key].alias): value for key, value in valid}
         arguments |= dict.fromkeys(self._signature.contexts, context)
-        if inspect.iscoroutinefunction(self.function):
-            result = await self.function(**arguments)
-        else:
-            result = await settled(await asyncio.to_thread(self.function, **arguments))
+        result = await unblocked(self.function, **arguments)
         return result if isinstance(result, str) else to_json(result, fallback=str).decode()
 
     def understood(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -125,6 +128,34 @@ def explain(error: ValidationError) -> str:
 async def settled(value: Any) -> Any:
     """The result of a callback that may be plain or async."""
     return await value if inspect.isawaitable(value) else value
+
+
+async def unblocked(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that may be async, or may be plain and wait for ever, as on `input()`.
+
+    In the loop's own small pool, such a wait would hold up other agents and the program's exit.
+    """
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    outcome = Future[Any]()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function(*args, **kwargs))
+            except BaseException as error:  # noqa: BLE001  The caller gets it.
+                outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name=_THREAD, daemon=True).start()
+    return await settled(await asyncio.wrap_future(outcome))
+
+
+@atexit.register
+def _let_go_of_stdin() -> None:
+    """Python aborts if it must close stdin's buffer while such a thread is reading from it."""
+    if any(thread.name == _THREAD for thread in threading.enumerate()):
+        with suppress(AttributeError):  # A replaced stdin has no such buffer.
+            sys.stdin.buffer.raw.close()  # type: ignore[union-attr]
 
 
 def json_schema(model: type[BaseModel]) -> str:

@@ -27,7 +27,7 @@ from skillwing.limits import Clocks
 from skillwing.media import Media
 from skillwing.output import FINISH, Output
 from skillwing.runtimes import Conversation
-from skillwing.tools import DISPATCHER, Tool, ToolContext, settled
+from skillwing.tools import DISPATCHER, Tool, ToolContext, unblocked
 
 if TYPE_CHECKING:
     from skillwing.agent import Agent
@@ -191,8 +191,7 @@ class Turn:
         if not (approve := self.root.agent.approve):
             raise Refused(f"{call.name} needs approval, and the agent has no `approve` function.")
         with self.clocks.waiting():
-            # In a thread, because a plain function will most likely wait on input().
-            return bool(await settled(await asyncio.to_thread(approve, call)))
+            return bool(await unblocked(approve, call))
 
 
 def _undispatched(call: ToolCall) -> ToolCall:

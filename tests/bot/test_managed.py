@@ -4,9 +4,10 @@ import tarfile
 
 import pytest
 
-from skillwing.testing import calls, says
+from skillwing.testing import calls, says, waits
 from tests.standins.bot import FRIEND, GROUP
 from tests.standins.managed import Job, ManagedModel, Refusal
+from tests.standins.shell import Shell
 from tests.standins.user import User
 
 
@@ -99,7 +100,9 @@ async def test_it_is_capped_by_the_budget_and_counts_toward_it(bot, owner, model
 
 
 async def test_stop_cancels_it_or_says_that_it_could_not(user, model):
+    model.faults["GET interactions"] = [Refusal(403, "permission_denied")] * 2
     await delegates(user, model, Job(held=True))
+    await model.wait(lambda: model.streams)
     model.faults["POST interactions/v1_1/cancel"] = [Refusal(503, "service_unavailable")]
     await user.sends("/stop")
     await user.sees("could not cancel")
@@ -191,3 +194,40 @@ async def test_the_owner_manages_custom_agents(user, model, telegram):
     await uses(user, model, "delete_custom_agent", id="analyst", answer="Allow")
 
     assert (model.runs[0].body["agent"], model.agents) == ("analyst", {})
+
+
+async def test_reuse_can_be_switched_off(bot, owner, model):
+    await bot.start(SKILLWING_MANAGED_AGENTS="true", SKILLWING_MANAGED_REUSE="false")
+    for text in ("First.", "Second."):
+        await delegates(owner, model, Job(text))
+        await owner.sees(text)
+
+    assert len(model.sandboxes) == 2 and "previous_interaction_id" not in model.runs[1].body
+
+
+async def test_a_terminal_leaves_it_running_and_keeps_its_result_apart(tmp_path, model, telegram):
+    shell = Shell(tmp_path, model, telegram)
+    shell.env["SKILLWING_MANAGED_AGENTS"] = "true"
+    model.expect(Job("Twelve rows.", held=True))
+    model.script(
+        calls("run_antigravity_task", task="Crunch it"),
+        says("Noted.") + waits(asyncio.Event()),
+        calls("use_tool", name="delete_custom_agent", arguments={"id": "x"}),
+        waits(delivered := asyncio.Event()) + says("Hello."),
+    )
+    async with shell.terminal("chat") as terminal:
+        await terminal.enters("Heavy work")
+        await terminal.shows("[1] Allow")
+        await terminal.enters("1")
+        await terminal.shows("Noted.")
+        await terminal.enters("/quit")
+        await terminal.process.wait()
+    assert (await shell("ask", "Delete it")).code == 3
+    assert model.runs[0].status == "in_progress"
+
+    async with shell.started("ask", "Greet me") as process:
+        await model.request("Greet me")
+        model.finish(model.runs[0])
+        await process.stderr.readuntil(b"Twelve rows.")
+        delivered.set()
+        assert (await process.communicate())[0] == b"Hello.\n"

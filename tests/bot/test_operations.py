@@ -253,3 +253,16 @@ async def test_a_backup_from_a_newer_release_is_refused(shell, db):
         restore(io.BytesIO(backup.getvalue()), shell.folder / "new", replace=False)
 
     assert not (shell.folder / "new/skillwing.db").exists()
+
+
+async def test_a_backup_follows_the_operators_links_and_fails_on_a_broken_one(shell, db):
+    (shell.data / "chats").rename(disk := shell.folder / "disk")
+    (shell.data / "chats").symlink_to(disk)
+    (linked := shell.folder / "linked").symlink_to(shell.data)
+
+    restore(io.BytesIO(packed(linked)[0]), shell.folder / "new", replace=False)
+    assert (shell.folder / "new/chats/1/workspace/note.txt").read_text() == "milk"
+
+    disk.rename(shell.folder / "unplugged")
+    with pytest.raises(SkillwingError, match="chats is not a readable folder"):
+        packed(linked)

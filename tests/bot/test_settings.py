@@ -62,6 +62,7 @@ def test_the_environment_wins_unless_it_is_empty(read, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ("SKILLWING_AGY_MODE=plan\nSKILLWING_AGY_SKIP_PERMISSIONS=true", "plan conflicts with"),
         ("SKILLWING_IDLE_SECOND=5", "Did you mean SKILLWING_IDLE_SECONDS?"),
         ("TELEGRAM_CHAT_IDS=5", "Did you mean TELEGRAM_CHAT_ID?"),
         ("SKILWING_DATA_DIR=x", "Did you mean SKILLWING_DATA_DIR?"),

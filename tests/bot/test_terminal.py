@@ -145,16 +145,32 @@ async def test_ask_without_an_answer_says_why_and_fails(shell, model, reply, cod
     assert not [*shell.data.rglob("ran")]
 
 
-async def test_an_interrupted_ask_is_not_taken_up_by_the_next(shell, model):
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGHUP])
+async def test_an_interrupted_ask_is_not_taken_up_by_the_next(shell, model, signum):
     model.script(hangs())
     async with shell.started("ask", "Think hard") as process:
         await model.request("Think hard")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signum)
         assert await process.wait() == 130
 
     done = await shell("ask", "/status")
 
     assert done.out.startswith("Idle") and len(model.requests) == 1
+
+
+async def test_a_hang_up_ends_the_chats_turn_and_the_bot(shell, model, telegram):
+    model.script(says("Once upon") + hangs())
+    async with shell.terminal("chat") as terminal:
+        await terminal.enters("A story")
+        await terminal.shows("Once upon")
+        terminal.process.send_signal(signal.SIGHUP)
+        await terminal.shows("Stopped.")
+        assert await terminal.process.wait() == 0
+
+    async with shell.started("run") as process:
+        await process.stdout.readuntil(b"t.me")
+        process.send_signal(signal.SIGHUP)
+        assert await process.wait() == 0
 
 
 async def test_what_a_killed_ask_left_is_not_passed_off_as_the_next_answer(shell, model):

@@ -1,6 +1,9 @@
 import asyncio
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import pytest
@@ -355,3 +358,41 @@ async def test_closing_in_the_middle_of_a_turn_ends_it(new_agent, model):
 
     with pytest.raises(errors.UsageError, match="closed"):
         await turn
+
+
+@pytest.mark.parametrize("by_a_hook", [False, True])
+async def test_a_reset_ends_the_turn_and_the_next_starts_afresh(new_agent, model, by_a_hook):
+    model.script(says("Once") + hangs(), says("Fresh."))
+    agent, heard = new_agent(), asyncio.Event()
+
+    @agent.on(TextDelta)
+    async def hear(event):
+        heard.set()
+        if by_a_hook and event.text == "Once":
+            await agent.reset()
+
+    turn = asyncio.create_task(agent.ask("A story"))
+    await heard.wait()
+    if not by_a_hook:
+        await agent.reset()
+    with pytest.raises(errors.SkillwingError):
+        await turn
+
+    assert (await agent.ask("Again")).text == "Fresh."
+    assert "A story" not in model.requests[-1].text
+
+
+async def test_plain_functions_keep_the_context_and_wait_outside_the_loops_pool(new_agent, model):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    (who := ContextVar("who")).set("Ada")
+    together = threading.Barrier(2, timeout=20)
+
+    def meet() -> str:
+        together.wait()
+        return who.get()
+
+    model.reply = lambda request: says(request.results[0]) if request.results else calls("meet")
+    options = {"tools": [meet], "policies": [ask("meet")], "approve": lambda call: meet()}
+    replies = await asyncio.gather(*(new_agent(**options).ask("Go") for _ in range(2)))
+
+    assert all("Ada" in reply.text for reply in replies)

@@ -33,6 +33,7 @@ from skillwing.runtimes.agy import (
     AgySignedOut,
     AgyUnknownModel,
 )
+from tests.sdk.support import gone, python
 from tests.standins.agy import (
     CALL,
     MODELS,
@@ -330,6 +331,30 @@ async def test_a_background_command_neither_holds_up_nor_outlives_the_turn(agy, 
     assert (await agent.ask("Hi")).text == "Started."
     child = int((agy.folder / "child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
+
+
+async def test_a_killed_program_takes_agy_along_and_its_images_go_later(agy, runtime, tmp_path):
+    code = """
+import sys, skillwing as s
+agent = s.BlockingAgent(runtime=s.Agy(sys.argv[1], path=sys.argv[2]))
+agent.on("text_delta", lambda event: print(event.text))
+agent.ask("Look", s.Media(b"GIF89a", "image/gif"))
+"""
+    for actions in ([forks(), hangs(deaf=True)], [says("Beside it.")], [says("After it.")]):
+        agy.turn(*actions)
+    script = await python("-c", code, str(tmp_path / "agy"), str(agy.path))
+    await script.stdout.readuntil(b"deaf\n")
+    (image,) = map(Path, agy.runs[0]["images"])
+    await ask(runtime())
+    assert image.exists()
+    family = psutil.Process(script.pid).children(recursive=True)
+
+    script.kill()
+
+    await script.communicate()
+    await gone(family)
+    await ask(runtime())
+    assert not image.exists()
 
 
 async def test_an_agy_that_ignores_the_stop_is_killed(agy, agent):

@@ -97,3 +97,22 @@ async def test_ctrl_c_ends_the_turn_and_the_agent_goes_on_or_closes(model):
     _, said = await script.communicate()
     assert said.decode().endswith("KeyboardInterrupt\n")
     assert not harness.is_running()
+
+
+async def test_ctrl_c_at_an_approval_ends_the_program(model):
+    model.script(calls("act"))
+    code = """
+import os, skillwing
+os.dup2(os.pipe()[0], 0)
+def act(): ...
+approval = {"policies": [skillwing.ask("act")], "approve": lambda call: input("Sure?\\n")}
+with skillwing.BlockingAgent(tools=[act], **approval) as agent:
+    agent.ask("Go")
+"""
+    script = await python("-c", code)
+    await script.stdout.readuntil(b"Sure?\n")
+
+    script.send_signal(signal.SIGINT)
+
+    _, said = await script.communicate()
+    assert said.decode().endswith("KeyboardInterrupt\n")

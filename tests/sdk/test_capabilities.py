@@ -238,6 +238,20 @@ async def test_a_subagent_that_fails_is_a_tool_error_and_one_is_stopped_too(new_
     assert len(list(Harness.shared().folder.glob("conversations/*.db"))) == 1
 
 
+async def test_a_subagent_lets_go_of_the_harness_if_cancelled_as_it_ends(model, tmp_path):
+    class Interrupting(Harness):
+        async def forget(self, conversation):
+            turn.cancel()
+            await asyncio.Event().wait()
+
+    model.script(calls("invoke_subagent", task="Dig"), says("Dug."))
+    harness = Interrupting(tmp_path / "harness")
+    async with Agent(capabilities=[Capability.SUBAGENTS], runtime=harness) as agent:
+        await asyncio.wait([turn := asyncio.create_task(agent.ask("Go"))])
+
+    assert turn.cancelled() and harness.pid is None
+
+
 async def test_a_silent_subagent_stalls_like_its_parent(new_agent, model):
     model.script(says("Warm."), calls("invoke_subagent", task="Dig"), hangs())
     agent = new_agent(capabilities=[Capability.SUBAGENTS])

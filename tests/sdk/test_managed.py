@@ -187,9 +187,10 @@ async def test_a_cut_stream_resumes_where_it_was(client, google):
     assert len(google.runs) == 1
 
 
-async def test_lost_contact_fails_aloud_and_a_retry_rejoins(remote, google):
-    google.faults["GET interactions"] = [DOWN] * 6
-    with pytest.raises(TaskLost, match="v1_1"):
+@pytest.mark.parametrize(("status", "cause"), [(503, "down"), (401, "key"), (403, "billing")])
+async def test_lost_contact_fails_aloud_and_a_retry_rejoins(remote, google, status, cause):
+    google.faults["GET interactions"] = [Refusal(status, "no")] * 7
+    with pytest.raises(TaskLost, match=f"v1_1.*{cause}"):
         await remote.run_antigravity_task("a")
 
     assert await remote.run_antigravity_task("a") == "Done."
@@ -228,6 +229,22 @@ async def test_cancelling_cancels_the_remote_task(remote, google, confirmed):
 
     assert running.cancelled()
     assert google.runs[0].status == "cancelled"
+
+
+async def test_a_task_that_google_no_longer_has_is_not_waited_for(client, google):
+    task = await client.tasks.start("a")
+    google.history.clear()
+    with pytest.raises(NotFound):
+        await client.tasks.wait(task)
+
+
+async def test_files_are_listed_and_read_through_a_short_outage(client, google):
+    google.sandboxes["env1"] = {"out/a": b"12"}
+    google.faults["GET environments"] = [DOWN, DOWN, None, DOWN, None, DOWN, DOWN, DOWN]
+    (file,) = await client.sandboxes.files("env1", "out")
+    assert await client.sandboxes.read("env1", file.path) == b"12"
+    with pytest.raises(errors.Overloaded):
+        await client.sandboxes.read("env1", file.path)
 
 
 async def test_cancelling_an_ended_task_returns_its_end(client):

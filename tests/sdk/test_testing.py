@@ -157,3 +157,19 @@ async def test_a_broken_reply_function_fails_the_test():
             model.reply = lambda request: says(request.results[0])
             async with aiohttp.request("POST", f"{model.url}/chat/completions", json=body):
                 pass
+
+
+async def test_a_client_that_hangs_up_leaves_no_traceback(caplog):
+    class Dropped(ScriptedModel):
+        async def handle(self, request):
+            await request.read()
+            request.transport.close()  # As when it is seen to close just ahead of a write.
+            return await super().handle(request)
+
+    async with Dropped() as model, aiohttp.ClientSession() as http:
+        model.script(says("Unheard."))
+        url = f"{model.url}/v1beta/models/{FLASH}:streamGenerateContent?key={model.key}"
+        with pytest.raises(aiohttp.ServerDisconnectedError):
+            await http.post(url, json={"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]})
+
+    assert len(model.requests) == 1 and not caplog.text

@@ -1,5 +1,6 @@
 """Writing a backup while the bot, and the commands of its chats, keep changing the files."""
 
+import gzip
 import os
 import shutil
 import stat
@@ -31,8 +32,8 @@ def pack(data_dir: Path, output: IO[bytes]) -> Summary:
         raise BackupError(f"There is no database in {data_dir}. Check SKILLWING_DATA_DIR.")
     with (
         tempfile.TemporaryDirectory(dir=data_dir, prefix=".backup-") as work,
-        tarfile.open(fileobj=output, mode="w|gz") as archive,
-        _opened(str(data_dir), None) as root,
+        gzip.GzipFile("", "wb", compresslevel=1, fileobj=output) as compressed,
+        tarfile.open(fileobj=compressed, mode="w|") as archive,
     ):
         if not migrate.verify(live):
             raise BackupError(f"{live} is empty. Start the bot once, then back it up.")
@@ -40,10 +41,10 @@ def pack(data_dir: Path, output: IO[bytes]) -> Summary:
         packer = _Packer(archive, Path(work), Summary(secrets.count_in(snapshot)))
         archive.add(snapshot, live.name)
         for name in FOLDERS:
-            if (data_dir / name).exists():
+            if os.path.lexists(data_dir / name):
                 # The skill store changes its manifest and its folders under this lock.
                 with FileLock(data_dir / name / "lock") if name == "skills" else nullcontext():
-                    packer.add(root, name)
+                    packer.add_folder(data_dir / name)
     return packer.summary
 
 
@@ -57,6 +58,13 @@ class _Packer:
     archive: tarfile.TarFile
     work: Path
     summary: Summary
+
+    def add_folder(self, folder: Path) -> None:
+        """Only the operator can make one of these a link, such as to a larger disk."""
+        if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+            raise BackupError(f"{folder} is not a readable folder. Check it, or where it leads.")
+        with _opened(str(folder.resolve()), None) as descriptor:
+            self._add_open(descriptor, tarfile.TarInfo(folder.name))
 
     def add(self, parent: int, path: str) -> None:
         entry, name = tarfile.TarInfo(path), path.rpartition("/")[2]

@@ -3,12 +3,12 @@
 import argparse
 import asyncio
 import gc
-import signal
 from contextlib import suppress
 
 from skillwing_bot import logs
 from skillwing_bot.cli import first_start
 from skillwing_bot.settings import Settings
+from skillwing_bot.terminal.signals import on_ending
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +31,7 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
         if not serving.cancelling():
             serving.cancel()
 
-    for signum in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signum, stop)
+    on_ending(stop)
     with suppress(asyncio.CancelledError):
         await serving
     return 0

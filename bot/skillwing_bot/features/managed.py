@@ -156,11 +156,10 @@ class Delegations:
         while True:
             try:
                 return await self.client.tasks.wait(task)
-            except TaskLost:
+            except TaskLost as lost:
                 if not told:
-                    await chat.post(
-                        _warning("I lost contact with the remote task, and keep trying.")
-                    )
+                    text = f"I lost contact with the remote task, and keep trying. {lost.cause}"
+                    await chat.post(_warning(text))
                 told = True
                 await asyncio.sleep(RETRY_SECONDS)
 
@@ -249,7 +248,7 @@ async def run_antigravity_task(
     _require_idle(await remote.state(chat))
     assistant.budget.check(chat)
     seeds = [await asyncio.to_thread(_source, chat, each) for each in sources]
-    fresh = fresh or bool(seeds)
+    fresh = fresh or bool(seeds) or not assistant.settings.managed_reuse
     lines = ["Run this in Google's sandbox? It has open internet access and uses tokens.", "", task]
     lines += [f"\nAgent: {agent}"] * bool(agent) + [f"Sends: {each}" for each in sources]
     await _consent(request, "\n".join(lines + ["It starts a new sandbox."] * fresh))
@@ -310,8 +309,10 @@ async def delete_custom_agent(context: Context, id: str) -> str:
 @feature.on_stop
 async def stop(request: Request) -> str:
     remote = _running.get(request.assistant)
+    if not remote or request.incoming.automatic:  # A terminal is ending only its turn.
+        return ""
     only = None if request.role >= Role.USER else request.sender.id
-    return await remote.stop(request.chat, only) if remote else ""
+    return await remote.stop(request.chat, only)
 
 
 @feature.status

@@ -102,7 +102,8 @@ class Terminal:
         return await intake.press(self.assistant, None, TERMINAL, YOU, data, letter.id)
 
     async def stop(self) -> None:
-        await self.send(self.message("/stop"))
+        """End the turn and what waits for it. Work in the background needs a typed /stop."""
+        await self.send(self.message("/stop").model_copy(update={"automatic": True}))
 
     async def awaits_secret(self) -> bool:
         return await self.assistant.commit(secrets.is_awaited, self.chat.id)

@@ -1,10 +1,8 @@
 """One question with nobody watching: the answer on standard output, all else on standard error."""
 
-import asyncio
 import dataclasses
 import json
 import re
-import signal
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
@@ -17,6 +15,7 @@ from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Attachment, Letter
 from skillwing_bot.settings import Settings
 from skillwing_bot.terminal.channel import Terminal
+from skillwing_bot.terminal.signals import on_ending
 from skillwing_bot.terminal.text import harmless
 
 NEEDS_YOU = "That needs your answer, so I stopped. Ask again in `skillwing chat`."
@@ -36,7 +35,8 @@ class Question:
         self._terminal = Terminal(self._present)
         self._asked: set[int] = set()
         """Empty while what an earlier run left is still being finished."""
-        self._had_turn = False
+        self._plain_answer = False
+        """A command has no turn, and its plain reply is the answer."""
         self._exit = Exit.ANSWERED
 
     async def ask(
@@ -45,12 +45,12 @@ class Question:
         terminal = self._terminal
         features.on_event(self._observe)
         async with terminal.running(settings, features):
-            for signum in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(signum, self._stop, Exit.INTERRUPTED)
+            on_ending(lambda: self._stop(Exit.INTERRUPTED))
             await terminal.settled()
             if self._exit is not Exit.INTERRUPTED:
                 messages = [*(terminal.message("", file) for file in files), terminal.message(text)]
                 self._asked, self._exit = {each.message_id for each in messages}, Exit.ANSWERED
+                self._plain_answer = bool(messages[-1].command)
                 await terminal.send(*messages)
                 await terminal.settled()
         return self._exit
@@ -62,7 +62,7 @@ class Question:
     async def _observe(self, request: Request, event: Event) -> None:
         if request.incoming.message_id not in self._asked:
             return
-        self._had_turn = True
+        self._plain_answer = False
         if isinstance(event, TurnEnded) and event.reason != "done":
             self._exit = max(self._exit, Exit.UNFINISHED)
         if self._json:
@@ -76,8 +76,7 @@ class Question:
             self._exit = max(self._exit, Exit.FAILED)
         actions = {button.action for row in out.buttons for button in row}
         waits = bool(actions & {ANSWER, CANCEL_SECRET}) and self._terminal.busy
-        # A command has no turn, and its plain reply is the answer.
-        answers = out.markdown or not (self._had_turn or self._exit or waits)
+        answers = out.final if out.markdown else self._plain_answer and not (self._exit or waits)
         kind = "error" if failed else "answer" if answers and self._asked else "notice"
         if file:
             self._tell("file", str(file))

@@ -22,6 +22,7 @@ from skillwing_bot.store import transcript
 from skillwing_bot.terminal import drawing
 from skillwing_bot.terminal.channel import Terminal
 from skillwing_bot.terminal.choices import Choices
+from skillwing_bot.terminal.signals import on_ending
 from skillwing_bot.terminal.text import harmless
 
 RECALLED_ENTRIES = 200
@@ -64,17 +65,24 @@ class Screen:
         terminal = self._terminal
         with patch_stdout():
             async with terminal.running(self._settings, self._features):
+                talking = asyncio.create_task(self._talk())
+                on_ending(talking.cancel)
                 # Between two prompts, Ctrl-C arrives as a signal.
                 asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
-                await self._greet()
-                while (line := await self._read()) not in QUIT:
-                    try:
-                        await self._take(line)
-                    except SkillwingError as error:
-                        await self._print(drawing.plain(str(error), "red"))
+                await asyncio.wait([talking])  # It fails if the terminal is closed under it.
                 if terminal.busy:
                     await terminal.stop()
                 await terminal.settled()
+        if not talking.cancelled():
+            talking.result()
+
+    async def _talk(self) -> None:
+        await self._greet()
+        while (line := await self._read()) not in QUIT:
+            try:
+                await self._take(line)
+            except SkillwingError as error:
+                await self._print(drawing.plain(str(error), "red"))
 
     async def _greet(self) -> None:
         chat, assistant = self._terminal.chat, self._terminal.assistant

@@ -22,7 +22,7 @@ class ManagedAgents:
     Args:
         api_key: By default GEMINI_API_KEY.
         base_url: By default GOOGLE_GEMINI_BASE_URL, or else Google.
-        pauses: Seconds between tries to reach a running task. After the last, it counts as lost.
+        pauses: Seconds between tries to read a task or its files. After the last, it gives up.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class ManagedAgents:
         key = os.getenv("GEMINI_API_KEY", "") if api_key is None else api_key
         self._connection = Connection(key.strip(), base_url or os.getenv("GOOGLE_GEMINI_BASE_URL"))
         self.tasks = Tasks(self._connection, pauses or (0,))
-        self.sandboxes = Sandboxes(self._connection)
+        self.sandboxes = Sandboxes(self._connection, pauses)
         self.agents = Agents(self._connection)
 
     async def __aenter__(self) -> Self:

@@ -34,11 +34,11 @@ class MayHaveStarted(ManagedError):
 
 
 class TaskLost(ManagedError):
-    def __init__(self, id: str) -> None:
-        self.id = id
+    def __init__(self, id: str, cause: SkillwingError) -> None:
+        self.id, self.cause = id, cause
         super().__init__(
             f"Contact with remote task {id} was lost, and it may still be running. "
-            "Wait for it again instead of starting it again."
+            f"Wait for it again instead of starting it again. The cause: {cause}"
         )
 
 

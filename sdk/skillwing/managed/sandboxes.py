@@ -1,14 +1,19 @@
 """Getting files out of a remote sandbox, which Google calls an environment."""
 
 import asyncio
+import logging
 import uuid
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
+from skillwing.errors import Overloaded, QuotaExceeded, Unreachable
 from skillwing.managed.connection import Connection, checked_id
 from skillwing.managed.errors import ManagedError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,24 +23,23 @@ class RemoteFile:
 
 
 class Sandboxes:
-    def __init__(self, connection: Connection) -> None:
-        self._api = connection.api
+    def __init__(self, connection: Connection, pauses: Sequence[float]) -> None:
+        self._api, self._pauses = connection.api, pauses
 
     async def files(self, sandbox: str, folder: str) -> list[RemoteFile]:
         """Every file in a folder or below it."""
         where = {"environment": checked_id(sandbox), "path": folder.strip("/"), "recursive": True}
-        found, token = [], None
-        async with self._api() as api:
-            while True:
-                page = await api.environments.files.list(**where, page_token=token)
-                found += [entry for entry in page.files or () if entry.type == "file"]
-                if not (token := page.next_page_token):
-                    return [RemoteFile(entry.path, entry.size_bytes or 0) for entry in found]
+        found = []
+        while True:
+            page = await self._patiently(lambda files: files.list(**where))
+            found += [entry for entry in page.files or () if entry.type == "file"]
+            if not page.next_page_token:
+                return [RemoteFile(entry.path, entry.size_bytes or 0) for entry in found]
+            where["page_token"] = page.next_page_token
 
     async def read(self, sandbox: str, path: str) -> bytes:
-        async with self._api() as api:
-            download = api.environments.files.download
-            return bytes(await download(environment=checked_id(sandbox), path=quote(path)))
+        where = {"environment": checked_id(sandbox), "path": quote(path)}
+        return bytes(await self._patiently(lambda files: files.download(**where)))
 
     async def snapshot(self, sandbox: str, to: Path | str, *, max_bytes: int = 4 << 30) -> Path:
         """Stream the whole sandbox to a tar, which appears only once it is complete."""
@@ -56,6 +60,18 @@ class Sandboxes:
     async def delete(self, sandbox: str) -> None:
         async with self._api() as api:
             await api.environments.delete(id=checked_id(sandbox))
+
+    async def _patiently(self, read: Callable[[Any], Awaitable[Any]]) -> Any:
+        pauses = iter(self._pauses)
+        while True:
+            try:
+                async with self._api() as api:
+                    return await read(api.environments.files)
+            except (Unreachable, Overloaded, QuotaExceeded) as error:
+                if (pause := next(pauses, None)) is None:
+                    raise
+                log.info("Reading a remote sandbox failed, and is tried again: %s", error)
+                await asyncio.sleep(pause)
 
 
 @dataclass(frozen=True, slots=True)

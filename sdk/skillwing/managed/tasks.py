@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skillwing.errors import Overloaded, QuotaExceeded, RequestRejected, Unreachable, UsageError
+from skillwing.errors import Overloaded, RequestRejected, SkillwingError, Unreachable, UsageError
 from skillwing.events import Usage
 from skillwing.managed.agents import BASE_AGENT, declared
 from skillwing.managed.connection import Connection, checked_id, never_sent
@@ -19,7 +19,6 @@ Progress = Callable[[str], object]
 
 SANDBOX_EXPIRED = "The remote sandbox had expired, so this task has a new one without its files."
 HISTORY_EXPIRED = "The remote history had expired, so this task does not remember earlier ones."
-_TRANSIENT = (Unreachable, Overloaded, QuotaExceeded)
 _OUT_OF_TOKENS = "The remote task ran out of its token budget. Raise that, or ask for less."
 _PROBLEMS = {
     "cancelled": "The remote task was cancelled.",
@@ -123,13 +122,15 @@ class Tasks:
             try:
                 async with self._api() as api:
                     await stream.read(api, task.id)
-            except (*_TRANSIENT, RequestRejected, NotFound) as error:
+            except SkillwingError as error:
                 log.info("The stream of remote task %s broke: %s", task.id, error)
             try:  # A stream can end early and in silence, so only the stored task is believed.
                 task, failures = await self.refresh(task), 0
-            except _TRANSIENT as error:
+            except NotFound:
+                raise
+            except SkillwingError as error:  # A refusal to show the task does not end it.
                 if (failures := failures + 1) > len(self._pauses):
-                    raise TaskLost(task.id) from error
+                    raise TaskLost(task.id, error) from error
             if task.running:
                 idle = 0 if stream.last != before else idle + 1
                 await asyncio.sleep(self._pauses[min(idle, len(self._pauses) - 1)])
@@ -218,6 +219,7 @@ class _Stream:
                     self.error = getattr(event.error, "message", None) or "an unnamed error"
                     return
                 if event.event_type == "interaction.completed":
+                    # google-genai says not to take this status for the end.
                     if event.interaction.status != "requires_continuation":
                         return
                 elif self.on_text and (text := _text(event)):

@@ -58,8 +58,10 @@ class LoopbackServer(ABC):
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         try:
             return await self.handle(request)
-        except (web.HTTPException, ConnectionError):
+        except web.HTTPException:
             raise
+        except ConnectionError:  # The client hung up, as a stopped agent does.
+            return web.Response(status=499)
         except Exception as error:
             self._crash = self._crash or error
             raise

@@ -1,11 +1,14 @@
 """One conversation. Each turn is a run of agy, which resumes it by its id."""
 
 import asyncio
+import fcntl
 import json
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,7 +61,9 @@ class AgyConversation:
         if other := [each.mime_type for each in media if each.mime_type not in _IMAGES]:
             raise UsageError(f"agy cannot take {other[0]}. Send text, or PNG, JPEG, WebP or GIF.")
         reader, images = Reader(self._record.used), self._place / f"images-{id(self):x}"
+        lock = os.open(self._agy.folder, os.O_RDONLY)
         try:
+            await asyncio.to_thread(self._clear_leftovers, lock)
             message = await asyncio.to_thread(self._message, prompt, images)
             command = self._agy.command(self._spec, self.id, [images] if media else [])
             cwd = self._spec.workspace or self._place / "workspace"
@@ -67,6 +72,7 @@ class AgyConversation:
                     self._process.interrupt()
                 await self._follow(self._process, reader, host)
         finally:
+            os.close(lock)
             self._process, self._record.used = None, reader.used
             await asyncio.shield(asyncio.to_thread(self._put_away, images))
 
@@ -171,8 +177,16 @@ class AgyConversation:
         line = {"event": "user", "message": {"content": "".join(parts)}}
         return json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
 
+    def _clear_leftovers(self, lock: int) -> None:
+        """Each running turn shares the lock, so one that gets it alone finds only stale images."""
+        with suppress(BlockingIOError, FileNotFoundError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for images in self._agy.folder.glob("*/images-*"):
+                shutil.rmtree(images)
+        fcntl.flock(lock, fcntl.LOCK_SH)
+
     def _put_away(self, images: Path) -> None:
-        if images.exists():
+        with suppress(FileNotFoundError):
             shutil.rmtree(images)
         self._save()
 

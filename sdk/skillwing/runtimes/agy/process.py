@@ -6,8 +6,9 @@ import os
 import re
 import shutil
 import signal
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from skillwing.capabilities import McpServer
@@ -93,7 +94,10 @@ async def running(
         if str(error.filename) == str(cwd):
             raise UsageError(f"agy cannot work in {cwd}: {error.strerror}. Check it.") from error
         raise AgyNotInstalled(command[0], error.strerror or str(error)) from error
+    tether = AsyncExitStack()
     try:
+        # Ahead of the prompt, without which agy does nothing.
+        await tether.enter_async_context(_dying_with_us(transport.get_pid()))
         pipe = transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
         pipe.write(stdin)
@@ -110,6 +114,20 @@ async def running(
             await process.closed.wait()
         finally:
             transport.close()
+            await tether.aclose()
+
+
+@asynccontextmanager
+async def _dying_with_us(group: int) -> AsyncIterator[None]:
+    """A shell ends the group when our pipe to it closes, as it does even if we are killed."""
+    watch = ("/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(group))
+    shell = await asyncio.create_subprocess_exec(
+        *watch, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        await shell.communicate(b"\n")
 
 
 def furnish(
