@@ -81,6 +81,8 @@ class Access:
             digest, _, expiry = (chats.setting(session, "pairing") or "").partition(" ")
             if not secrets.compare_digest(digest, _digest(code)) or float(expiry) < time.time():
                 return False
+            if person.id == self.owner:  # They tapped an invitation that is meant for someone else.
+                return False
             chats.set_setting(session, "pairing", None)
             chats.admit(session, Admitted(peer=person.id, name=person.name, owner=not self.owner))
             return True

@@ -44,6 +44,8 @@ class Attachment(BaseModel, frozen=True):
     size: int = 0
     seconds: int = 0
     voice: bool = False
+    quoted: bool = False
+    """It belongs to the message that this one replies to."""
 
 
 class Incoming(BaseModel, frozen=True):
@@ -65,7 +67,7 @@ class Incoming(BaseModel, frozen=True):
     verbatim: bool = True
     """False for text that is not a person's own typing: it is no command and no secret."""
     automatic: bool = False
-    """A routine's prompt, which the model wrote."""
+    """Not typed: a routine's prompt, which the model wrote, or a terminal's own /stop."""
     ran: tuple[str, ...] = ()
     """Side effects of earlier tries at this message."""
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
@@ -20,6 +21,14 @@ _REDIRECTS = 5
 # Not compressed, because a small download could unpack to any size.
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Skillwing)", "Accept-Encoding": "identity"}
 _CLUTTER = "script, style, noscript, template, svg, nav, footer, aside, dialog, [hidden]"
+_MARKS = (
+    *((f"h{level}", f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)),
+    ("p, table, blockquote, section, article", "\n\n", "\n"),
+    ("div, tr, br, dt, dd", "\n", ""),
+    ("li", "\n- ", ""),
+    ("td, th", "", " | "),
+    ("pre", "\n```\n", "\n```\n"),
+)
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -100,20 +109,26 @@ async def _body(response: httpx.Response) -> bytes:
 
 
 def _page(url: str, response: httpx.Response, body: bytes) -> Page:
+    text = body.decode(response.encoding or "utf-8", errors="replace")
     if "html" not in response.headers.get("Content-Type", ""):
-        return Page(url, "", body.decode(response.encoding or "utf-8", errors="replace"))
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
+        return Page(url, "", text)
+    from selectolax.lexbor import LexborHTMLParser
 
-    soup = BeautifulSoup(body, "html.parser", from_encoding=response.charset_encoding)
-    title = soup.title.get_text(strip=True) if soup.title else ""
-    for clutter in soup.select(f"title, {_CLUTTER}"):
-        clutter.extract()
-    for link in soup.select("a[href]"):
-        link["href"] = urljoin(url, str(link["href"]))
-    converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
-    text: str = converter.convert_soup(soup.main or soup)
-    return Page(url, title, re.sub(r"\n\s*\n", "\n\n", text).strip())
+    page = LexborHTMLParser(text if response.charset_encoding else body, encoding=True)
+    title = "".join(node.text(strip=True) for node in page.css("head > title"))
+    for clutter in reversed(page.css(_CLUTTER)):  # Inner ones first.
+        clutter.decompose()
+    for link in page.css("a[href]"):
+        with suppress(ValueError):  # What is no address stays plain words.
+            link.insert_after(f"]({urljoin(url, link.attrs['href'])})")
+            link.insert_before("[")
+    for selector, before, after in _MARKS:
+        for node in page.css(selector):
+            node.insert_before(before)
+            node.insert_after(after)
+    content = page.css_first("main") or page.body
+    text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", content.text() if content else "")
+    return Page(url, title, re.sub(r"\n{3,}", "\n\n", text).strip())
 
 
 @cache

@@ -113,3 +113,29 @@ async def test_a_group_member_has_only_offline_commands(user, telegram, model, a
     offline, *refused = model.requests[-1].results
     assert '"offline"' in offline
     assert ["Only a user" in result for result in refused] == [True] * 3
+
+
+async def test_the_owner_who_opens_an_invitation_stays_owner_and_spends_nothing(
+    bot, owner, telegram, capsys
+):
+    await bot.start(TELEGRAM_CHAT_ID="")
+    await owner.sends(f"/start {capsys.readouterr().out.partition('start=')[2].split()[0]}")
+    await owner.sends("/people")
+    await owner.taps("Invite someone")
+    start = f"/start {(await owner.sees('start=')).text.partition('start=')[2]}"
+
+    await owner.sends(start)
+    await (guest := User(telegram, 7)).sends(start)
+    await guest.sees("You are in")
+
+    assert bot.sql("select peer, owner from admitted order by peer") == [(7, 0), (OWNER, 1)]
+
+
+async def test_forgetting_does_not_lift_the_owners_budget(user, telegram):
+    await user.sends(f"/budget {FRIEND} 5")
+    await user.sees("now 5")
+    await (friend := User(telegram, FRIEND)).sends("/forget")
+    await friend.taps("Erase everything")
+    await friend.sees("Erased.")
+    await friend.sends("/usage")
+    await friend.sees("of 5 tokens")

@@ -1,10 +1,13 @@
 """Commands, scripts and secrets in a chat."""
 
+import re
+
 import psutil
 import pytest
 
 from skillwing.testing import calls, empty, says
-from skillwing_bot.chat import assistant
+from skillwing_bot.chat import assistant, questions
+from skillwing_bot.store import secrets
 from tests.standins.bot import FRIEND
 from tests.standins.git import skill_text, write_files
 from tests.standins.site import Site
@@ -33,6 +36,7 @@ async def test_a_denied_command_never_runs(user, model):
         await user.taps("Deny")
         await user.sees("Left.")
     assert site.requests == []
+    assert user.screen[0].endswith("▸ Deny")
 
 
 async def test_stop_ends_the_process_tree(user, bot, model):
@@ -89,7 +93,7 @@ async def test_a_secret_is_diverted_after_a_restart_and_an_edit(keyed, bot, mode
     assert "-value" not in str(bot.sql("select * from inbox") + bot.sql("select * from entry"))
 
 
-async def test_a_secret_reaches_a_command_only_with_approval_and_is_masked(keyed, model):
+async def test_a_secret_reaches_a_command_only_with_approval_and_is_masked(keyed, bot, model):
     await keyed.sends("/run sea")
     await keyed.sees("needs SEA_TOKEN")
     await keyed.sends("very-secret")
@@ -97,6 +101,7 @@ async def test_a_secret_reaches_a_command_only_with_approval_and_is_masked(keyed
     command = "echo length ${#SEA_TOKEN}; cat left"
     model.script(
         calls("load_skill", name="sea"),
+        calls("view_file", AbsolutePath=str(bot.workspace(keyed) / "left")),
         calls("run_command", command=command),
         calls("run_command", command=command, secrets=["SEA_TOKEN"]),
         says("Done."),
@@ -107,7 +112,7 @@ async def test_a_secret_reaches_a_command_only_with_approval_and_is_masked(keyed
     await keyed.taps("Allow")
     await keyed.sees("Done.")
 
-    _, without, approved = model.requests[-1].results
+    *_, without, approved = model.requests[-1].results
     assert ("length 0" in without, "length 11" in approved) == (True, True)
     assert "very-secret" not in model.requests[-1].text
 
@@ -150,3 +155,58 @@ async def test_the_owners_workspace_and_granted_folders(bot, owner, model, tmp_p
     await owner.sends("read")
     await owner.sees("Read.")
     assert "from-mine from-library" in model.requests[-1].results[0]
+
+
+async def test_a_secret_is_no_older_edit_and_no_part_of_a_long_paste(
+    keyed, bot, model, monkeypatch
+):
+    model.reply = lambda request: says("Hello.")
+    older = await keyed.sends("/run sea")
+    await keyed.sees("needs SEA_TOKEN")
+
+    await keyed.edits(older, "see")
+    await keyed.sends("what is that key?")
+    await keyed.sees("like a sentence")
+    await keyed.sends("a" * 4096 + "tail-of-it")
+    await keyed.sees("too long")
+    await keyed.sees("too long")
+    monkeypatch.setattr(secrets, "_PASTE_SECONDS", 0)
+    await keyed.forwards('SEA_TOKEN="forwarded-key"')
+
+    await keyed.sees("length 13")
+    assert not re.search("tail-of-it|forwarded-key", str(bot.sql("select * from inbox")))
+
+
+async def test_a_late_secret_is_still_diverted_until_a_reset(keyed, model, monkeypatch):
+    monkeypatch.setattr(questions, "WAIT_MINUTES", 0)
+    model.script(says("Sunny."))
+    await keyed.sends("/run sea")
+    await keyed.sees("still take your next message")
+    await keyed.sends("/reset")
+    await keyed.sees("New conversation")
+    await keyed.sends("weather?")
+    await keyed.sees("Sunny.")
+
+
+async def test_what_a_helper_file_needs_counts_and_undeclared_packages_ask(bot, owner, model):
+    helper = "import os\nfrom urllib.request import urlopen\nprint(len(os.environ['SEA_API_KEY']))"
+    write_files(
+        bot.skills, {"a/SKILL.md": skill_text("a"), "a/run.py": "import util", "a/util.py": helper}
+    )
+    await bot.start()
+    run = {"skill": "a", "script": "run.py"}
+    model.script(
+        calls("run_skill_script", **run, packages=["tiny"]),
+        calls("run_skill_script", **run),
+        says("Ran."),
+    )
+
+    await owner.sends("go")
+    await owner.sees("Install these Python packages")
+    await owner.taps("Deny")
+    await owner.sees("needs SEA_API_KEY")
+    await owner.sends("123456789")
+    await owner.taps("Run offline")
+    await owner.sees("Ran.")
+
+    assert '"9"' in model.requests[-1].results[-1]

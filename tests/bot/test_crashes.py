@@ -3,6 +3,7 @@ import asyncio
 import psutil
 
 from skillwing.testing import calls, hangs, says
+from skillwing_bot.chat import assistant
 from tests.standins.bot import GROUP
 from tests.standins.user import User
 
@@ -111,3 +112,20 @@ async def test_sigterm_parks_a_turn_and_clears_its_preview_later(bot, telegram, 
 
     assert member.screen == ["Whole."]
     assert "Traceback" not in bot.output
+
+
+async def test_a_message_that_steered_a_turn_shares_its_fate(
+    user, bot, telegram, model, monkeypatch
+):
+    monkeypatch.setattr(assistant, "FINISH_SECONDS", 0)
+    model.script(calls("run_command", command="sleep 99"))
+    await user.sends("build it")
+    await user.sees_draft("🔧 run_command")
+    await user.sends("and pay")
+    await bot.until(lambda: bot.sql("select count(turn) from inbox") == [(2,)])
+
+    await bot.restart()
+    await user.taps("Discard")
+    await user.sees("Discarded.")
+
+    assert len(model.requests) == 1

@@ -62,9 +62,9 @@ async def test_stop_ends_the_turn_and_says_what_it_dropped(user, model):
     model.script(says("So far") + hangs(), says("Fresh."))
     await user.sends("long job")
     await user.sees_draft("So far")
-    await user.sends("queued")
+    photo = await user.sends_photo(b"\xff\xd8", "queued")
 
-    await user.sends("/stop")
+    await user.sends("/stop", reply_to=photo)
     assert "queued" in (await user.sees("Stopped.")).text
     await user.sends("next")
     await user.sees("Fresh.")
@@ -225,3 +225,19 @@ def test_all_chats_together_stay_within_thirty_a_second_and_previews_yield():
     for _ in range(20):
         Pace(everyone, group=False).sent(0)
     assert fresh.message() >= 1
+
+
+async def test_an_update_that_cannot_be_read_stops_nothing(user, telegram, model):
+    model.reply = lambda request: says("Read.")
+    telegram.push("message", {"message_id": 1})
+    await User(telegram, FRIEND, name="Half \ud83d").sends("hi")
+    user._post("", kind="poll", poll={"id": "1"})
+
+    await user.sees("Read.")
+    await User(telegram, FRIEND).sees("Read.")
+
+
+async def test_a_file_that_a_proxy_refuses_holds_up_nothing(user, telegram):
+    telegram.fail("sendDocument", 413, times=99)
+    await user.sends("/export")
+    await user.sees("could not send chat.md")

@@ -82,3 +82,18 @@ async def test_a_group_that_migrates_keeps_access_and_history(user, bot, telegra
     await member.sees("Still here.")
 
     assert "quince" in model.requests[-1].text
+
+
+async def test_a_migration_in_mid_turn_leaves_just_the_answer(user, bot, telegram, model):
+    member, go = User(telegram, 7, GROUP), asyncio.Event()
+    model.script(waits(go) + says("The answer."))
+    await member.sends("@wing_bot go")
+    await member.sees("Thinking")
+
+    await member.migrates_group(-1009)
+    await telegram.confirmed()
+    go.set()
+    await member.sees("The answer.")
+    await bot.stop()
+
+    assert (member.screen, telegram.refused) == (["The answer."], [])

@@ -4,7 +4,7 @@ import os
 import psutil
 import pytest
 
-from skillwing.testing import calls, hangs, says
+from skillwing.testing import calls, hangs, says, waits
 from skillwing_bot.chat import conversation, history
 from skillwing_bot.features import housekeeping
 from tests.standins.git import skill_text, write_files
@@ -152,3 +152,25 @@ async def test_old_rows_files_and_conversations_are_swept(user, bot, model, monk
     assert [path.name for path in (bot.workspace(user) / "uploads").iterdir()] == ["mine.txt"]
     assert not list((bot.data / "harness/conversations").iterdir())
     assert len(bot.sql("select * from entry")) == 2
+
+
+async def test_a_summary_in_flight_does_not_outlive_forget(bot, owner, model, monkeypatch):
+    monkeypatch.setattr(conversation, "MAX_WEIGHT", 2)
+    monkeypatch.setattr(history, "SUMMARISE_ABOVE", 10)
+    monkeypatch.setattr(history, "KEPT_VERBATIM", 10)
+    await bot.start()
+    go = asyncio.Event()
+    model.reply = lambda request: waits(go) + says("zebrafish")
+    await talk(owner, model, "zebrafish")
+    await talk(owner, model, "second")
+    await model.request("Summarise this chat")
+    await owner.sends("/forget")
+    await owner.taps("Erase everything")
+    await talk(owner, model, "hello")
+    spent = bot.sql("select sum(output) from spend")
+
+    go.set()
+    await bot.until(lambda: bot.sql("select sum(output) from spend") != spent)
+
+    await talk(owner, model, "again")
+    assert bot.sql("select * from chat where summary like '%zebrafish%'") == []

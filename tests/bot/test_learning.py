@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from skillwing.skills.install import SkillStore
 from skillwing.testing import calls, says
 from tests.standins.bot import FRIEND
 from tests.standins.directories import ClawHub, SkillsSh, zipped
@@ -35,9 +36,11 @@ async def install(user, model, source):
 
 async def open_skill(user, name):
     await user.sends(f"/skills {name}")
-    await user.sees("Tap one")
+    browser = await user.sees("Tap one")
     await user.taps(name)
-    return await user.sees("Source:")
+    return await user.telegram.wait(
+        lambda: (now := user.chat.messages[browser.id]) is not browser and now
+    )
 
 
 async def test_one_request_finds_installs_and_runs_a_skill(
@@ -73,7 +76,9 @@ async def test_one_request_finds_installs_and_runs_a_skill(
         await owner.taps("Install")
         await owner.sees("needs TIDE_API_KEY")
         message = await owner.sends("k-12345678")
-        await owner.sees("with the network", buttons=["Allow", "Always for this skill", "Deny"])
+        await owner.sees(
+            "with the network", buttons=["Allow", "Always for this skill", "Run offline", "Deny"]
+        )
         await owner.taps("Always for this skill")
         await owner.sees("At six.")
         await owner.sends("And now?")
@@ -276,3 +281,27 @@ async def test_hints_ride_along_and_why_explains(bot, owner, model):
         "x/SKILL.md",
     ):
         assert reason in why
+
+
+async def test_a_namesake_inherits_no_secret(user, bot):
+    files = {"SKILL.md": skill_text("tides", extra=NEEDS_A_KEY), "a.sh": "echo ran"}
+    for _ in range(2):
+        await user.sends_file("tides.zip", zipped(files))
+        await user.taps("Install")
+        await user.sees("Installed")
+        await user.sends("/run tides")
+        await user.sees("needs TIDE_API_KEY")
+        await user.sends("k-12345678")
+        await user.sees("ran")
+        await (store := SkillStore(bot.data / "skills")).reload()
+        await store.remove("tides")
+    assert len(bot.sql("select * from secret")) == 2
+
+
+async def test_a_file_that_only_looks_like_a_skill_reaches_the_model(user, model):
+    model.script(says("Summary."), says("Review."))
+    await user.sends_file("skill-matrix.md", b"# Team", "summarise this")
+    await user.sees("Summary.")
+    await user.sends_file("app.zip", zipped({"docs/a/SKILL.md": skill_text("a")}), "review my code")
+    await user.taps("Cancel")
+    await user.sees("Review.")

@@ -21,8 +21,11 @@ def one_answer(model):
     model.reply = lambda request: says("Seen.")
 
 
-async def test_an_album_is_one_turn(user, model):
-    await user.sends_album([PIXEL] * 3, "Which is best?")
+@pytest.mark.parametrize("as_reply", [False, True])
+async def test_an_album_is_one_turn(user, model, as_reply):
+    await user.sends("/start")
+    welcome = await user.sees("owner")
+    await user.sends_album([PIXEL] * 3, "Which is best?", reply_to=welcome if as_reply else None)
     request = await answered(user, model)
     assert len(request.media) == 3
     assert "Which is best?" in request.prompt

@@ -1,14 +1,18 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from skillwing import SkillwingError
+from skillwing.testing import says
 from skillwing_bot.store import Database, migrate
 from skillwing_bot.store.tables import Chat
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 async def test_models_and_migrations_agree_and_the_data_is_private(tmp_path):
@@ -57,3 +61,26 @@ async def test_an_unusable_folder_names_the_fix(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SkillwingError, match="set SKILLWING_DATA_DIR"):
         await Database(tmp_path / "file" / "data").__aenter__()
+
+
+@pytest.mark.parametrize("stored", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
+async def test_a_data_folder_of_each_released_format_opens_whole(
+    bot, owner, telegram, model, stored
+):
+    shutil.copytree(stored, bot.data)
+    model.script(says("Recovered."))
+    telegram.next_update_id = 5000
+
+    await bot.start(TELEGRAM_CHAT_ID="")
+    await owner.sees("An unsent answer.")
+    await owner.sees("Recovered.")
+
+    for kept in ("An unanswered question", "The word is quince", "Vegan", "Watch the tide."):
+        assert kept in model.requests[0].prompt
+    for command, shown in {
+        "/run sea": "length 14\nkept",
+        "/reminders": "09:00 Europe/Rome: Water the plants",
+        "/usage": "of 7,000,000",
+    }.items():
+        await owner.sends(command)
+        await owner.sees(shown)

@@ -32,14 +32,13 @@ async def test_addresses_from_the_user_a_page_or_a_search_are_read_unasked(bot, 
     assert "Second page" in model.requests[-1].results[-1]
 
 
-async def test_a_made_up_address_asks_even_if_a_search_echoes_it(bot, owner, model, site):
+@pytest.mark.parametrize("ending", ["?pin=4711", "?,).,?"])
+async def test_a_made_up_address_asks_even_if_a_search_echoes_it(bot, owner, model, site, ending):
     await bot.start(SKILLWING_WEB_NETWORKS="127.0.0.1/32")
-    leak = f"{site.url}/?pin=4711"
+    leak = f"{site.url}/{ending}"
+    search = calls("search_web", query=f"see:\\n{leak}")
     model.script(
-        calls("search_web", query=leak),
-        says(f"No results for {leak}"),
-        calls("read_page", url=leak),
-        says("Left."),
+        search, says(f"No results for {leak}"), calls("read_page", url=leak), says("Left.")
     )
 
     await owner.sends(f"Look at {site.url}/")

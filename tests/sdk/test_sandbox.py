@@ -55,6 +55,7 @@ async def test_the_probe_finds_that_it_holds():
 async def test_everyday_tools_work(box):
     result = await box.run(
         "set -e; git init -q r; cd r; echo 'echo ran' > s; chmod +x s; git add s; "
+        "git commit -qm s; "
         "touch -d 2020-01-01 s; tar cf ../r.tar s; cd $TMPDIR; tar xf $OLDPWD/../r.tar; ./s; "
         "date -r s +%Y; cat $OLDPWD/../../granted/open; timeout 0.01 sleep 9 || echo ' timed out'"
     )
@@ -244,6 +245,8 @@ async def test_declared_packages_are_installed_once_and_read_only(box, tmp_path,
         monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
         assert await run_script(box, tmp_path, {"a.py": code}) == "installed"
 
+    listed = {"b.py": "import tiny; print(tiny.WORD)", "requirements.txt": "-i nowhere\ntiny # a"}
+    assert await run_script(box, tmp_path, listed) == "installed"
     again = await run_script(box, tmp_path, {"a.py": code + "open(tiny.__file__, 'a')"})
     assert "installed" in again
     assert "PermissionError" in again

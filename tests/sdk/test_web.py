@@ -67,3 +67,13 @@ async def test_what_cannot_be_read_says_why(site, response, cause):
 async def test_other_schemes_are_refused(tmp_path):
     with pytest.raises(Refused, match="Only http"):
         await read_page(tmp_path.as_uri())
+
+
+async def test_sloppy_html_in_an_old_encoding_is_read(site):
+    html = '<meta charset="latin1"><a href="http://[your-site]/">caffè</a>' + "<li><b>item" * 2000
+    site.pages["/"] = lambda: web.Response(body=html.encode("latin1"), content_type="text/html")
+
+    text = (await read_page(site.url, allowed=HERE)).text
+
+    assert text.startswith("caffè\n- item")
+    assert text.count("item") == 2000

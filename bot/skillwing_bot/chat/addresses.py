@@ -1,6 +1,7 @@
 """Where an address came from. One that the model made up could carry a chat's words away."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from skillwing_bot.messages import Person
@@ -10,7 +11,8 @@ if TYPE_CHECKING:
     from skillwing_bot.chat.session import ChatSession
 
 _REMEMBERED = 5000
-_GAP = re.compile(r"""[\s<>"“”‘’`\[\]{}|\\]+|\]\(|\)[,.;]""")
+_GAP = re.compile(r"""[\s<>"“”‘’`\[\]{}|\\]+""")
+_PUNCTUATION = ".,;:!?)'*"
 
 
 class Addresses:
@@ -20,8 +22,7 @@ class Addresses:
 
     def saw(self, text: str, *, given: str = "") -> None:
         """Note the addresses in a page or search result, but not an echo of what it was `given`."""
-        echoes = _addresses(given)
-        self._seen |= {address: None for address in _addresses(text) if address not in echoes}
+        self._seen |= {a: None for a in _addresses(text) if a.rstrip(_PUNCTUATION) not in given}
         self._seen = dict.fromkeys(list(self._seen)[-_REMEMBERED:])
 
     async def known(self, address: str) -> bool:
@@ -35,11 +36,15 @@ class Addresses:
         return [message.sender for message in written if bare in _addresses(message.text)]
 
 
-def _addresses(text: str) -> dict[str, None]:
-    return {_bare(word): None for word in _GAP.split(text) if re.search(r"\w[./:]\w", word)}
+def _addresses(text: str) -> Iterator[str]:
+    """Each with and without the marks that follow it, which may be part of it or of the sentence."""
+    for word in _GAP.split(text):
+        if re.search(r"\w[./:]\w", word := word.lstrip("('*")):
+            shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 4)
+            yield from (_bare(word[:end]) for end in range(shortest, len(word) + 1))
 
 
 def _bare(address: str) -> str:
-    """Without what people and models add or drop at will, none of which can hold a message."""
-    address = address.strip().lstrip("('*").rstrip(".,;:!?)'*/").removesuffix(".git")
+    """Without the few things that people and models add or drop at will."""
+    address = address.strip().removesuffix("/").removesuffix(".git")
     return re.sub(r"^(https?://)?(www\.)?(github\.com/)?", "", address)

@@ -31,10 +31,9 @@ async def transcribe(request: Request) -> None:
     if not heard.text:
         await assistant.commit(assistant.budget.charge, chat, heard.usage)
         raise SpeechError("I heard no words in that voice note. Try again, or record it anew.")
-    text = "\n".join(filter(None, (heard.text, row.incoming.text)))
-    row.incoming = row.incoming.model_copy(
-        update={"text": text, "attachment": None, "spoken": True}
-    )
+    said = {"text": "\n".join(filter(None, (heard.text, row.incoming.text))), "spoken": True}
+    words = {"quote": heard.text} if voice.quoted else said  # Another's words are not the sender's.
+    row.incoming = row.incoming.model_copy(update={"attachment": None, **words})
     echo = Outgoing(text=f"{heard.flag or ECHO} {heard.text}", reply_to=row.incoming.message_id)
 
     def store(session: Session) -> None:

@@ -7,13 +7,16 @@ from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Role
 from skillwing_bot.store import secrets
 
+INSTALLED = "installed/"
+
 
 class Grants:
     def __init__(self, request: Request, skill: Skill) -> None:
         self._request, self._chat, self._skill = request, request.chat, skill
         record = request.assistant.skill_store.record(skill)
-        # With its source, so that a later skill of the same name inherits nothing.
-        self.key = f"{skill.name} ({record.source if record else skill.source})"
+        self._source = record.source if record else skill.source
+        # A slot is never used again, so a later skill of the same name inherits nothing.
+        self.key = INSTALLED + record.slot if record else f"{skill.source} {skill.name}"
 
     @property
     def network(self) -> bool:
@@ -21,6 +24,14 @@ class Grants:
 
     async def allow_network(self) -> None:
         await self._chat.prefer(f"network {self.key}", "always")
+
+    @property
+    def packages(self) -> list[str]:
+        """Python packages that the user has approved for scripts that do not declare them."""
+        return self._chat.preferences.get(f"packages {self.key}", "").split()
+
+    async def add_packages(self, names: Iterable[str]) -> None:
+        await self._chat.prefer(f"packages {self.key}", " ".join(sorted({*self.packages, *names})))
 
     async def stored(self) -> dict[str, str]:
         found = await self._request.assistant.commit(secrets.of_chat, self._chat.id)
@@ -52,8 +63,8 @@ class Grants:
 
     async def _ask(self, name: str) -> str | None:
         text = (
-            f"🔑 {self.key} needs {name}. Send it as your next message. I will delete that "
-            "message, and the model never sees it."
+            f"🔑 {self._skill.name} ({self._source}) needs {name}. Send it as your next message. "
+            "I will delete that message, and the model never sees it."
         )
         return await self._request.assistant.questions.ask_secret(
             self._request, self.key, name, text

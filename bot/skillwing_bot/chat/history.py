@@ -52,7 +52,8 @@ async def summarise(chat: "ChatSession") -> None:
 
     def store(session: Session) -> None:
         # Unless the chat was reset or erased meanwhile.
-        if record.summarised == since and transcript.page(session, chat.id, older[-1].id - 1, 1):
+        still = transcript.page(session, chat.id, older[-1].id - 1, 1)
+        if record.summarised == since and still and still[0].id == older[-1].id:
             chat.change(session, summary=reply.text[:MAX_SUMMARY], summarised=older[-1].id)
 
     await assistant.commit(store)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from skillwing_bot.chat.questions import ANSWER
+from skillwing_bot.chat.questions import ANSWER, CANCEL_SECRET
 from skillwing_bot.messages import Address, Arrival, Button, Incoming, Outgoing, Person, Role
 from skillwing_bot.store import Session, chats, inbox, outbox, secrets
 from skillwing_bot.store.inbox import Row
@@ -44,16 +44,25 @@ async def accept(assistant: "Assistant", arrivals: Sequence[Arrival]) -> None:
         return taken
 
     for chat, item in await assistant.try_commit(store):
-        if isinstance(item, Secret):
-            assistant.questions.give_secret(chat.id, item.value)
-        else:
+        if isinstance(item, Row):
             assistant.session_of(chat).receive(item)
+        elif item.value is not None:
+            assistant.questions.give_secret(chat.id, item.name, item.value)
 
 
 async def press(
-    assistant: "Assistant", key: str | None, address: Address, person: Person, data: str, message: int
+    assistant: "Assistant",
+    key: str | None,
+    address: Address,
+    person: Person,
+    data: str,
+    message: int,
+    shown: str = "",
 ) -> str:
-    """Act on a button whose data is `menu:index`. Returns a notice for the presser, or ""."""
+    """Act on a button whose data is `menu:index`. Returns a notice for the presser, or "".
+
+    A question's text, if it is `shown`, gains the answer.
+    """
     token, _, index = data.rpartition(":")
     role, questions = assistant.access.role(person, address), assistant.questions
     chat = await assistant.chat(address)
@@ -70,7 +79,11 @@ async def press(
             return "That button is for someone else."
         if button.closes:
             outbox.close(session, menu)
-            outbox.add(session, chat.record, Outgoing(replaces=message))
+            answered = (
+                button.action == ANSWER and questions.is_open(button) and 0 < len(shown) < 3900
+            )
+            text = f"{shown}\n\n▸ {button.label}" if answered else ""
+            outbox.add(session, chat.record, Outgoing(text=text, replaces=message))
         if handler:
             pressed = Incoming(
                 sender=person, text=button.argument, action=button.action, message_id=message
@@ -95,12 +108,22 @@ async def press(
 
 def _divert(session: Session, chat: Chat, incoming: Incoming) -> Secret | None:
     """Keep an awaited secret out of the inbox, and so out of everything downstream."""
-    typed = incoming.verbatim and incoming.text.strip() and not incoming.attachment
-    if not (typed and chat.address.private and (secret := secrets.take(session, chat.id, incoming))):
+    is_text = incoming.text.strip() and (not incoming.attachment or incoming.attachment.quoted)
+    secret = secrets.take(session, chat.id, incoming) if is_text and chat.address.private else None
+    if not secret:
         return None
-    undo = Button(label="Remove it", action=REMOVE_SECRET, argument=f"{secret.name} {secret.skill}")
-    text = f"🔑 I saved that as {secret.name} for {secret.skill}, and deleted your message."
     outbox.add(session, chat, Outgoing(deletes=incoming.message_id))
+    if secret.value is None:
+        text = (
+            f"I was waiting for {secret.name}, but that is too long or reads like a sentence, so I "
+            f"deleted it unread. If it is the secret, send {secret.name}=… in one message. If it "
+            "was for me, tap Cancel and send it again."
+        )
+        cancel = Button(label="Cancel", action=CANCEL_SECRET)
+        outbox.add(session, chat, Outgoing(text=text, buttons=[[cancel]]))
+        return secret
+    undo = Button(label="Remove it", action=REMOVE_SECRET, argument=f"{secret.name} {secret.skill}")
+    text = f"🔑 I saved that as {secret.name}, and deleted your message."
     outbox.add(session, chat, Outgoing(text=text, buttons=[[undo]]))
     return secret
 

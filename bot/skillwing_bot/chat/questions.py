@@ -22,7 +22,7 @@ class Questions:
 
     def __init__(self) -> None:
         self._choices: dict[str, asyncio.Future[int]] = {}
-        self._secrets: dict[int, asyncio.Future[str | None]] = {}
+        self._secrets: dict[tuple[int, str], asyncio.Future[str | None]] = {}
 
     async def ask(
         self,
@@ -45,7 +45,10 @@ class Questions:
             for index, choice in enumerate(choices)
         ]
         rows = [buttons] if sum(map(len, choices)) <= 24 else [[button] for button in buttons]
-        with _awaiting(self._choices, key) as answer, request.paused():
+        with (
+            _awaiting(self._choices, key) as answer,
+            request.paused(text[:400] * (chat is request.chat)),
+        ):
             rows += [[button] for button in extra]
             await chat.post(Outgoing(text=text, buttons=rows, only=asked))
             await asyncio.wait([answer], timeout=WAIT_MINUTES * 60)
@@ -59,27 +62,37 @@ class Questions:
         _resolve(self._choices.get(key), int(index))
 
     async def ask_secret(self, request: Request, skill: str, name: str, text: str) -> str | None:
-        """Ask for a skill's secret, which intake then diverts. None if none is given in time."""
+        """Ask for a skill's secret, which intake then diverts. None if it is declined."""
         request.require(Role.USER)
         chat = request.chat
         if not chat.address.private:
-            raise Refused(f"{skill} needs {name}, which I take only in a private chat. Ask there.")
+            raise Refused(
+                f"The skill needs {name}, which I take only in a private chat. Ask there."
+            )
         cancel = Button(label="Cancel", action=CANCEL_SECRET)
 
         def expect(session: Session) -> None:
             secrets.expect(session, chat.id, skill, name)
             outbox.add(session, chat.record, Outgoing(text=text, buttons=[[cancel]]))
 
-        with _awaiting(self._secrets, chat.id) as answer, request.paused():
+        with _awaiting(self._secrets, (chat.id, name)) as answer, request.paused(text):
             await request.assistant.commit(expect)
             await asyncio.wait([answer], timeout=WAIT_MINUTES * 60)
-            return answer.result() if answer.done() else None
+        if answer.done():
+            return answer.result()
+        # It stays awaited, because a key that comes late must not reach the model.
+        await request.say(f"I will still take your next message as {name}.", [[cancel]])
+        raise Refused(f"The user has not given {name} yet. They can ask again once they have.")
 
     def wants_secret(self, chat_id: int) -> bool:
-        return chat_id in self._secrets
+        return any(chat == chat_id for chat, _ in self._secrets)
 
-    def give_secret(self, chat_id: int, value: str | None) -> None:
-        _resolve(self._secrets.get(chat_id), value)
+    def give_secret(self, chat_id: int, name: str, value: str) -> None:
+        _resolve(self._secrets.get((chat_id, name)), value)
+
+    def decline_secret(self, chat_id: int) -> None:
+        for (chat, _), answer in self._secrets.items():
+            _resolve(answer if chat == chat_id else None, None)
 
 
 K = TypeVar("K")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from skillwing import Refused, Skill, ToolContext, Usage
@@ -24,7 +25,7 @@ class Request:
 
     def __init__(self, chat: "ChatSession", rows: list[Row]) -> None:
         self.chat, self.assistant, self.rows = chat, chat.assistant, rows
-        self.id = rows[0].id
+        self.id = rows[0].place
         self.sender = rows[0].incoming.sender
         self.effects = list(rows[0].effects)
         """What has been done for this request that doing again would repeat."""
@@ -41,6 +42,8 @@ class Request:
         """It has become a turn of the model's."""
         self.waiting = 0
         """Open questions to a person."""
+        self.question = ""
+        """How the one begins that this chat has to answer, if any."""
         self.showing = False
 
     @property
@@ -98,9 +101,10 @@ class Request:
         self.display(replace(self.view, activity=activity))
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self, question: str) -> Iterator[None]:
         """While a person is asked, the turn's clocks stand still and its status line is gone."""
         self.waiting += 1
+        self.question = shorten(question, 100, placeholder="…")
         try:
             if self.showing:
                 self.display()
@@ -108,6 +112,7 @@ class Request:
                 yield
         finally:
             self.waiting -= 1
+            self.question = self.question if self.waiting else ""
             if self.showing:
                 self.display()
 

@@ -62,7 +62,8 @@ async def _fire(assistant: Assistant, address: Address, reminder: Reminder) -> N
 
     def move_on(session: Session) -> None:
         if reminder.repeat and allowed:
-            local = datetime.fromtimestamp(now, ZoneInfo(reminder.zone))
+            after = max(now, reminder.due + MIN_INTERVAL_MINUTES * 60 - 1)
+            local = datetime.fromtimestamp(after, ZoneInfo(reminder.zone))
             reminders.postpone(
                 session, reminder.id, next(CronSim(reminder.repeat, local)).timestamp()
             )

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -113,14 +114,17 @@ class ChatSession:
         await self.assistant.commit(transcript.add, self.id, "note", text)
 
     async def enqueue(
-        self, *messages: Incoming, also: Callable[[Session], object] | None = None
+        self,
+        *messages: Incoming,
+        place: int | None = None,
+        also: Callable[[Session], object] | None = None,
     ) -> None:
         """Queue messages of the bot's own making, and do `also` in the same transaction."""
 
         def store(session: Session) -> list[Row]:
             if also:
                 also(session)
-            return [inbox.add(session, self.id, None, message) for message in messages]
+            return [inbox.add(session, self.id, None, message, place) for message in messages]
 
         async def run() -> None:
             for row in await self.assistant.commit(store):
@@ -136,7 +140,9 @@ class ChatSession:
             self._side_jobs.add(job)
             job.add_done_callback(self._side_jobs.discard)
             return
-        self.queue.append(row)
+        if row.incoming.edited and self._amend(row):
+            return
+        insort(self.queue, row, key=lambda each: each.place)
         if self.request:
             self.assistant.spawn(self._meanwhile(self.request))
         if not self._worker or self._worker.done():
@@ -151,7 +157,7 @@ class ChatSession:
         """End the running request and drop the earlier ones that wait. Returns what it did."""
 
         def covered(row: Row) -> bool:
-            return row.id < by.id and (everyones or row.incoming.sender.id == by.sender.id)
+            return row.place < by.id and (everyones or row.incoming.sender.id == by.sender.id)
 
         dropped = [row for row in self.queue if covered(row)]
         self.queue = deque(row for row in self.queue if not covered(row))
@@ -162,7 +168,7 @@ class ChatSession:
             job.cancel()
             await asyncio.wait([job])
             await outcomes.stopped(request)
-        await self.assistant.commit(inbox.change, dropped, done=True)
+        await self.assistant.commit(inbox.change, dropped, done=True, turn=None)
         return stopping, dropped
 
     async def close(self, grace: float) -> None:
@@ -177,6 +183,17 @@ class ChatSession:
         await asyncio.gather(*late, return_exceptions=True)
         if request and not request.settled:  # A shutdown is not a crash of this message's making.
             await self.assistant.try_commit(inbox.change, request.rows, attempts=0)
+
+    def _amend(self, edit: Row) -> bool:
+        """An edit of a message that still waits takes its place, so the old words never run."""
+        new = edit.incoming
+        same = (new.message_id, new.command, None)
+        for row in self.queue:
+            if (row.incoming.message_id, row.incoming.command, row.incoming.action) == same:
+                row.incoming = row.incoming.model_copy(update={"text": new.text})
+                self.assistant.spawn(self.assistant.commit(inbox.absorb, row, edit))
+                return True
+        return False
 
     async def _work(self) -> None:
         while self.queue and not self.assistant.closing:
@@ -231,14 +248,25 @@ class ChatSession:
 
     async def _meanwhile(self, request: Request) -> None:
         """While a tool runs, its sender's next messages steer the turn."""
-        if request.waiting and self.queue:
-            await request.say("I will get to that once the open question is answered. Or /stop.")
+        if request.question and self.queue:
+            await request.say(
+                f"I will get to that once you have tapped a button under:\n{request.question}"
+            )
             return
-        while self.request is request and self.queue and work.steers(request, self.queue[0]):
-            request.rows.append(row := self.queue.popleft())
-            if not await self.conversation.steer(row.incoming):
-                self.queue.appendleft(request.rows.pop())
-                return
+
+        def next_steers() -> bool:
+            return (
+                self.request is request and bool(self.queue) and work.steers(request, self.queue[0])
+            )
+
+        while next_steers():
+            # On disk first: after a crash, what this message caused must not be caused again.
+            await self.assistant.commit(inbox.change, [row := self.queue[0]], turn=request.id)
+            if next_steers() and self.queue[0] is row:
+                request.rows.append(self.queue.popleft())
+                if not await self.conversation.steer(row.incoming):
+                    self.queue.appendleft(request.rows.pop())
+                    return
 
     def _make_folders(self) -> None:
         for folder in (self.folder.parent, self.folder, self.workspace):

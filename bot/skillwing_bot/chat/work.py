@@ -42,8 +42,10 @@ def belong_together(rows: Sequence[Row], following: Row) -> bool:
     first = rows[0]
     if first.turn or following.turn:
         return first.turn == following.turn
+    # The parts of an album or a paste can all be replies. Any other reply may be a correction.
     return (
-        _plain(first.incoming)
+        (rows[-1].incoming.more or not (first.incoming.quote or following.incoming.quote))
+        and _plain(first.incoming)
         and _plain(following.incoming)
         and first.incoming.sender.id == following.incoming.sender.id
         and first.incoming.ran == following.incoming.ran
@@ -55,7 +57,9 @@ def steers(request: Request, row: Row) -> bool:
     incoming = row.incoming
     return (
         bool(request.view.tools)
-        and not (request.settled or incoming.attachment or incoming.more or row.turn)
+        and not (
+            request.settled or incoming.attachment or incoming.more or incoming.quote or row.turn
+        )
         and _plain(incoming)
         and incoming.verbatim
         and incoming.sender.id == request.sender.id
@@ -125,4 +129,4 @@ def _begin(session: Session, request: Request, attempts: int) -> None:
 def _plain(incoming: Incoming) -> bool:
     voice = incoming.attachment and incoming.attachment.voice
     special = incoming.action or incoming.command or incoming.edited or incoming.automatic
-    return not (special or incoming.quote or voice)
+    return not (special or voice)

@@ -3,7 +3,6 @@
 import argparse
 import io
 import json
-import signal
 import sys
 from collections.abc import Iterable
 from contextlib import closing
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 
 from skillwing.skills import Skill, SkillError, SkillLibrary
 from skillwing.skills.install import Candidate, Candidates, SkillStore, one_line
+from skillwing_bot.cli.first_start import interruptible
 from skillwing_bot.settings import Settings
 from skillwing_bot.skills import open_skills
 
@@ -193,11 +193,8 @@ def _warn(faults: Iterable[object]) -> None:
 
 
 def _ask(question: str, advice: str) -> str:
-    # asyncio's own handler would hold back Ctrl-C until the line was entered.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return input(question).strip().lower()
+        with interruptible():
+            return input(question).strip().lower()
     except EOFError:
         raise SkillError(f"There is no terminal to answer from. {advice}") from None
-    finally:
-        signal.signal(signal.SIGINT, handler)

@@ -1,9 +1,11 @@
 """The commands that every chat has, and the buttons of questions."""
 
 import asyncio
+import os
 import shutil
+from pathlib import Path
 
-from skillwing_bot.chat import intake, questions
+from skillwing_bot.chat import budget, intake, questions
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Button, Role
@@ -50,6 +52,7 @@ async def status(request: Request) -> None:
 @feature.command("stop", "Stop, and drop what waits", role=Role.MEMBER)
 async def stop(request: Request) -> None:
     stopped, dropped = await request.chat.stop(request, everyones=request.role >= Role.USER)
+    await request.assistant.commit(secrets.stop_expecting, request.chat.id)
     lines = ["Stopped."] if stopped else []
     lines += filter(None, [await end(request) for end in request.assistant.features.on_stop])
     if dropped:
@@ -67,6 +70,7 @@ async def reset(request: Request) -> None:
         chat.change(session, summary="", summarised=transcript.last_id(session, chat.id))
         chat.conversation.renew(session)
         inbox.forget_turns(session, chat.id)
+        secrets.stop_expecting(session, chat.id)
 
     await request.assistant.commit(start_over)
     await chat.conversation.discard()
@@ -95,10 +99,10 @@ async def erase(request: Request) -> None:
     await chat.conversation.close()
     await assistant.skill_store.forget(str(chat.id))
     await assistant.skills_changed()
-    await asyncio.to_thread(shutil.rmtree, chat.folder)
+    await asyncio.to_thread(_remove, chat.folder)
 
     def erase_rows(session: Session) -> None:
-        chats.erase(session, chat.id, request.id)
+        chats.erase(session, chat.id, request.id, keep=budget.KEY)  # Which is the owner's to set.
         chat.change(session, summary="", summarised=0, seen=0, model=None)
 
     await assistant.commit(erase_rows)
@@ -114,8 +118,11 @@ async def dismiss(request: Request) -> None:
 
 @feature.action(questions.CANCEL_SECRET)
 async def cancel_secret(request: Request) -> None:
+    if not await request.assistant.commit(secrets.is_awaited, request.chat.id):
+        await request.say("I am no longer waiting for that.")
+        return
     await request.assistant.commit(secrets.stop_expecting, request.chat.id)
-    request.assistant.questions.give_secret(request.chat.id, None)
+    request.assistant.questions.decline_secret(request.chat.id)
     await request.say("Cancelled. Your next message is an ordinary one.")
 
 
@@ -123,7 +130,15 @@ async def cancel_secret(request: Request) -> None:
 async def remove_secret(request: Request) -> None:
     name, _, skill = request.text.partition(" ")
     await request.assistant.commit(secrets.remove, request.chat.id, skill, name)
-    await request.show(f"{name} is removed. I will ask again when {skill} needs it.")
+    await request.show(f"{name} is removed. I will ask again when it is needed.")
+
+
+def _remove(folder: Path) -> None:
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(0o700)  # A command can leave a folder read-only.
+    shutil.rmtree(folder)
 
 
 def _glimpse(row: inbox.Row) -> str:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skillwing import Refused, Skill, SkillwingError, errors
+from skillwing import Agent, Capability, Refused, Skill, SkillwingError, ToolCall, errors
 from skillwing.sandbox import Result, masked
 from skillwing.sandbox.scripts import Script, scripts_in
 from skillwing.skills import split_arguments
@@ -22,7 +22,8 @@ from skillwing_bot.store import secrets as secret_store
 
 log = logging.getLogger(__name__)
 feature = Feature()
-ALWAYS = "Always for this skill"
+ALWAYS, OFFLINE = "Always for this skill", "Run offline"
+_VIEWED_BYTES = 100 * 2**20
 
 
 @feature.tool(runs_commands=True)
@@ -40,7 +41,7 @@ async def run_command(
     values: dict[str, str] = {}
     for name, skill in owners.items():
         values |= await Grants(request, skill).secrets([name])
-    await request.will(f"run_command: {command}")
+    await request.will(f"the command {command}")
     sandbox = chat.sandbox(chat.skills.readable())
     result = await sandbox.run(command, network=network, secrets=values, confined=confined)
     return await _shown(request, result)
@@ -48,14 +49,43 @@ async def run_command(
 
 @feature.tool(runs_commands=True)
 async def run_skill_script(
-    context: Context, skill: str, script: str, args: Sequence[str] = (), network: bool | None = None
+    context: Context,
+    skill: str,
+    script: str,
+    args: Sequence[str] = (),
+    network: bool | None = None,
+    packages: Sequence[str] = (),
 ) -> str:
-    """Run a file that a skill ships, in the workspace, with its packages and secrets."""
+    """Run a file that a skill ships, with its secrets. Name any Python `packages` that it lacks."""
     request, skills = context.state, context.state.chat.skills
     found = await asyncio.to_thread(skills.__getitem__, skill)
     if not (found.model_invocable or found.id in skills.loaded):
         raise Refused(f"Only the user can start {found.id}. Ask them to call it themselves.")
+    if new := [name for name in packages if name not in Grants(request, found).packages]:
+        if not all(re.fullmatch(r"[A-Za-z\d][\w.\[\],<>=!~-]{0,99}", name) for name in new):
+            raise Refused("Give packages by name, with a version if need be: pypdf>=5.")
+        question = f"Install these Python packages for {found.id}? They run with its secrets."
+        if await request.ask(f"{question}\n\n{' '.join(new)}") != 0:
+            raise Refused("The user did not allow those packages.")
+        await Grants(request, found).add_packages(new)
     return await _run_script(request, found, script, args, network)
+
+
+@feature.on_agent
+def keep_secrets_out_of_view(chat: ChatSession, agent: Agent) -> None:
+    """What `view_file` returns cannot be masked, so it must not open a file that holds a secret."""
+
+    def holds(path: str, values: list[str]) -> bool:
+        with chat.sandbox(chat.skills.readable()).open(path) as file:
+            text = file.read(_VIEWED_BYTES).decode(errors="replace")
+        return masked(text, values) != text
+
+    @agent.before_tool
+    async def check(call: ToolCall) -> None:
+        if call.name == Capability.VIEW_FILE and (values := await _secret_values(chat)):
+            path = str(call.arguments.get("AbsolutePath")).removeprefix("file://")
+            if await asyncio.to_thread(holds, path, values):
+                raise Refused("That file holds a secret. Read it with run_command, which masks it.")
 
 
 @feature.command("run", "Run a skill's script, with no model", role=Role.MEMBER, queued=True)
@@ -108,13 +138,16 @@ async def _run_script(
     assistant, grants = request.assistant, Grants(request, skill)
     script = await asyncio.to_thread(Script, skill.folder, name)
     secrets = await grants.secrets(skill.requires.env, optional=script.secrets)
-    if network is None:
-        network = grants.network or (script.looks_online and request.role >= Role.USER)
+    script.dependencies += grants.packages
+    guessed = network is None and script.looks_online and request.role >= Role.USER
+    network = grants.network or guessed if network is None else network
     shown = f"{skill.id}: {shlex.join([script.name, *args])}"
-    confined, asks = not await assistant.sandbox_fault(), network and not grants.network
-    if asks or not confined:
-        offers = [ALWAYS] * confined
-        if await _consent(request, shown, ["the network"] * network, confined, offers) == ALWAYS:
+    confined = not await assistant.sandbox_fault()
+    if (network and not grants.network) or not confined:
+        offers = [ALWAYS, *[OFFLINE] * guessed] * confined
+        choice = await _consent(request, shown, ["the network"] * network, confined, offers)
+        network = network and choice != OFFLINE
+        if choice == ALWAYS:
             await grants.allow_network()
     await request.will(shown)
     result = await script.run(
@@ -151,6 +184,9 @@ async def _skill_using(chat: ChatSession, name: str) -> Skill:
 
 async def _shown(request: Request, result: Result) -> str:
     """A script can leave its secret in a file, so every command's output is masked for all."""
-    stored = await request.assistant.commit(secret_store.of_chat, request.chat.id)
-    values = [secret.value or "" for secret in stored]
+    values = await _secret_values(request.chat)
     return str(replace(result, output=await asyncio.to_thread(masked, result.output, values)))
+
+
+async def _secret_values(chat: ChatSession) -> list[str]:
+    return [s.value or "" for s in await chat.assistant.commit(secret_store.of_chat, chat.id)]

@@ -1,9 +1,12 @@
 """Doing a turn again: after an edit, a misheard word, a failure or /retry."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from skillwing_bot.chat import outcomes
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Request
-from skillwing_bot.messages import Incoming, Role
+from skillwing_bot.messages import Button, Incoming, Outgoing, Role
 from skillwing_bot.store import Session, inbox, transcript
 from skillwing_bot.store.inbox import Row
 
@@ -56,7 +59,9 @@ async def correction(request: Request) -> bool:
         return new.edited
     if old.incoming.text == new.text:
         return new.edited
-    messages = [r.incoming.model_copy(update={"text": new.text}) if r is old else r.incoming for r in rows]
+    messages = [
+        r.incoming.model_copy(update={"text": new.text}) if r is old else r.incoming for r in rows
+    ]
     await _redo(request, rows, messages)
     return True
 
@@ -76,12 +81,26 @@ async def _redo(
         return
     ran = (*rows[0].incoming.ran, *rows[0].effects)
     if ran and not consented:
-        question = f"Last time, this had already run:\n{outcomes.listed(ran)}\n\nAnswer it again?"
-        if await request.ask(question, ["Redo", "Leave it"], role=Role.MEMBER) != 0:
-            await request.say("I left it as it was.")
-            return
+        await _offer(request, rows, messages, ran)
+        return
     again = [message.model_copy(update={"ran": ran, "more": False}) for message in messages]
-    await _queue(request, again, replacing=rows[0].id)
+    await _queue(request, again, replacing=rows[0].place)
+
+
+async def _offer(
+    request: Request, rows: list[Row], messages: list[Incoming], ran: Sequence[str]
+) -> None:
+    """With buttons that can wait, so that the chat goes on if they are ignored."""
+
+    def keep_the_correction(session: Session) -> None:
+        for row, message in zip(rows, messages, strict=True):
+            inbox.rewrite(session, replace(row, incoming=message))
+
+    redo = Button(label="Redo", action=outcomes.REDO, argument=str(rows[0].place))
+    leave = Button(label="Leave it", action="dismiss", argument="I left it as it was.")
+    text = f"Last time, this had already run:\n{outcomes.listed(ran)}\n\nAnswer it again?"
+    question = Outgoing(text=text, buttons=[[redo, leave]], only=request.sender.id)
+    await request.settle(question, also=keep_the_correction)
 
 
 async def _queue(request: Request, messages: list[Incoming], replacing: int | None = None) -> None:
@@ -91,7 +110,7 @@ async def _queue(request: Request, messages: list[Incoming], replacing: int | No
             _drop(session, request, replacing)
 
     request.settled = True
-    await request.chat.enqueue(*messages, also=settle)
+    await request.chat.enqueue(*messages, place=request.id, also=settle)
 
 
 def _drop(session: Session, request: Request, turn: int) -> None:

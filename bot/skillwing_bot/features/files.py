@@ -42,10 +42,10 @@ def send_generated_images(chat: ChatSession, agent: Agent) -> None:
 
     @agent.on(ToolEnded)
     async def send(event: ToolEnded) -> None:
-        if event.call.name == Capability.GENERATE_IMAGE and event.outcome == "ok":
+        if event.call.name == Capability.GENERATE_IMAGE and event.outcome == "ok" and chat.request:
             made = json.loads(event.output)["output_path"].removeprefix("file://")
             kept = await asyncio.to_thread(keep, Path(made))
-            await _send(agent.state, chat.sandbox(), kept)
+            await _send(chat.request, chat.sandbox(), kept)
 
 
 async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:

@@ -12,7 +12,8 @@ from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.attachments import UPLOADS
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.feature import Feature
-from skillwing_bot.store import chats, inbox, outbox
+from skillwing_bot.chat.grants import INSTALLED
+from skillwing_bot.store import chats, inbox, outbox, secrets
 
 feature = Feature()
 FIRST_AFTER_SECONDS = 3  # Messages that waited through a restart come first.
@@ -39,6 +40,11 @@ async def sweep(assistant: Assistant, orphaned_before: float) -> None:
     await assistant.harness.prune(stored | in_use, older_than=orphaned_before)
     await assistant.harness.prune(in_use, older_than=now - CONVERSATION_DAYS * DAY)
     await assistant.skill_store.clean()
+    await assistant.skill_store.reload()
+    installed = {INSTALLED + record.slot for record in assistant.skill_store.records()}
+    for skill in await assistant.commit(secrets.skills):
+        if skill.startswith(INSTALLED) and skill not in installed:  # It was removed from a shell.
+            await assistant.commit(secrets.remove, None, skill)
     waiting = {letter.outgoing.file for letter in await assistant.commit(outbox.pending)}
 
     def files() -> None:
@@ -54,7 +60,7 @@ async def sweep(assistant: Assistant, orphaned_before: float) -> None:
 
 def _delete(folder: Path, before: float, chosen: Callable[[str], object]) -> None:
     """By descriptor, because a command can turn any of these folders into a link."""
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, PermissionError):
         for _, _, names, parent in os.fwalk(folder):
             for name in filter(chosen, names):
                 if os.stat(name, dir_fd=parent, follow_symlinks=False).st_ctime < before:

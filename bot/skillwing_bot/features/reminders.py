@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from cronsim import CronSim
+
 from skillwing import Refused
 from skillwing.skills.install import one_line
 from skillwing_bot.chat import paging, schedule
@@ -114,17 +116,17 @@ async def cancel(request: Request) -> None:
     await show(request, page)
 
 
-@feature.command("timezone")
+@feature.command("timezone", "Your time zone")
 async def timezone(request: Request) -> None:
     if request.text:
         await request.chat.prefer(ZONE, await _zone(request.text))
     zone = request.chat.preferences.get(ZONE)
-    now = f"It is {schedule.spelt(time.time(), zone)}." if zone else "No time zone is set."
-    await request.say(f"{now} To change that for new reminders: /timezone Europe/Rome")
+    now = f"Your time is set to {schedule.spelt(time.time(), zone)}." if zone else "No zone is set."
+    await request.say(f"{now} To change it for new reminders, send /timezone and your city.")
 
 
 def _line(reminder: Reminder) -> str:
-    repeats = f", then by “{reminder.repeat}”" if reminder.repeat else ""
+    repeats = f" ({CronSim(reminder.repeat, datetime.now()).explain()})" if reminder.repeat else ""
     kind = "Routine, " if reminder.routine else ""
     when = schedule.spelt(reminder.due, reminder.zone)
     return f"{kind}{when}{repeats}: {one_line(reminder.text, 200)}"

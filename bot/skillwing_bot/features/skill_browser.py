@@ -124,7 +124,7 @@ async def _show_page(request: Request, argument: str) -> None:
 
     skills = await asyncio.to_thread(listed)
     page, turns = paging.page_of(skills, argument, "skills")
-    lines = [f"{len(skills):,} skills. Tap one, or search: /skills travel"]
+    lines = [f"Skills: {len(skills):,}. Tap one, or search: /skills travel"]
     if not skills:
         lines = ["No skill matches. Ask me to find one, or send a GitHub link or a SKILL.md."]
     lines += [f"• {s.id}{_marks(request, s)}: {one_line(s.description, 80)}" for s in page]

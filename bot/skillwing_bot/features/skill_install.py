@@ -1,6 +1,7 @@
 """Learning a skill in the chat: from a repository, a directory, a file or the conversation."""
 
 import asyncio
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,16 +69,19 @@ async def sent_as_a_file(request: Request) -> bool:
     file = request.incoming.attachment
     if not file or len(request.rows) > 1 or request.role < Role.USER or request.incoming.quote:
         return False
-    name = file.name.lower()
-    is_archive = name.endswith(_ARCHIVES)
-    if not (
-        is_archive or (name.startswith("skill") and name.endswith(".md") and "skills" not in name)
-    ):
+    is_archive = file.name.lower().endswith(_ARCHIVES)
+    if not (is_archive or re.fullmatch(r"(?i)skill( ?\(?\d+\)?)?\.md", file.name)):
         return False
     data = await request.assistant.channel.download(file)
-    if is_archive and b"skill.md" not in data.lower():  # A zip lists its names uncompressed.
+    if is_archive and not re.search(rb"(?i)(?<![a-z_-])skill\.md", data):  # Names are not packed.
         return False
-    skill = await _offer(request, await _choose(request, await _from_bytes(request, data)))
+    try:
+        skill = await _offer(request, await _choose(request, await _from_bytes(request, data)))
+    except (SkillError, Refused) as error:
+        if not request.text:
+            raise
+        await request.say(f"{error} I will treat it as an ordinary file.")
+        return False
     if request.text:
         request.starts = skill, ""
     else:
@@ -119,12 +123,7 @@ async def _fetch(request: Request, source: str) -> Candidates:
         return await _from_bytes(request, data)
     place = await asyncio.to_thread(describe_source, source)
     # What follows a last @ picks a skill, and is sent nowhere.
-    head, _, name = source.rpartition("@")
-    forms = (
-        [source, head]
-        if head and not set(name) & set("/:#") and "/" in head.removeprefix("https://")
-        else [source]
-    )
+    forms = {source, re.sub(r"(?<!/)(/[^/@]+)@[^/@:#]+$", r"\1", source)}
     if place.local:
         owner = request.assistant.access.owner
         senders = [sender.id for form in forms for sender in await chat.addresses.senders(form)]
@@ -166,23 +165,12 @@ async def _offer(request: Request, candidate: Candidate, scope: str | None = Non
     """Show the card, and install exactly what it describes if the owner approves."""
     assistant, store = request.assistant, request.assistant.skill_store
     review = await store.review(candidate, scope=scope)
-    card, extra = (
-        review.card(),
-        [Button(label="Read it", action="skill.read", argument=candidate.token, closes=False)],
-    )
-    if review.diff:
-        card += f"\n\n{review.diff}"
+    card = "\n\n".join(filter(None, [review.card(), review.diff]))
+    choices = ["Update" if review.replaces else "Install", "Cancel"]
+    read = Button(label="Read it", action="skill.read", argument=candidate.token, closes=False)
     if review.replaces and not review.changed_files:
         record = review.replaces
-    elif (
-        await request.ask(
-            card,
-            ["Update" if review.replaces else "Install", "Cancel"],
-            role=Role.OWNER,
-            extra=extra,
-        )
-        == 0
-    ):
+    elif await request.ask(card, choices, role=Role.OWNER, extra=[read]) == 0:
         await request.will(f"installing the skill {review.name}")
         record = await store.install(candidate, scope=scope)
     else:

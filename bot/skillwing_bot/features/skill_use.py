@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from skillwing import Event, Skill, SkillwingError, ToolEnded
 from skillwing.skills.install import one_line
@@ -20,7 +21,9 @@ async def skill_as_command(request: Request) -> bool:
         await request.assistant.library.refresh_soon()
         skill = request.chat.skills.get(name)
         if not (skill and skill.user_invocable):
-            raise SkillwingError(f"There is no command /{name}. See /help, or /skills {name}.")
+            near = get_close_matches(name, request.assistant.features.commands, n=1, cutoff=0.75)
+            advice = f"Did you mean /{near[0]}?" if near else f"See /help, or /skills {name}."
+            raise SkillwingError(f"There is no command /{name}. {advice}")
         request.skill, request.starts = skill, (skill, request.text)
     return False
 

@@ -15,7 +15,7 @@ MAX_SPOKEN = 3000
 @feature.command("voice", "Spoken replies")
 @feature.action("voice")
 async def voice(request: Request) -> None:
-    if (mode := request.text.lower()) in MODES:
+    if (mode := {"on": "always"}.get(request.text.lower(), request.text.lower())) in MODES:
         await request.chat.prefer(KEY, mode)
         await request.show(f"Spoken replies: {MODES[mode].lower()}.")
         return

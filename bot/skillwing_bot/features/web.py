@@ -1,5 +1,6 @@
 """Web search, and reading a page."""
 
+import json
 from collections.abc import Iterable
 
 from skillwing import Agent, Capability, Refused, ToolEnded
@@ -23,8 +24,8 @@ def note_search_results(chat: ChatSession, agent: Agent) -> None:
     @agent.on(ToolEnded)
     def note(event: ToolEnded) -> None:
         if event.call.name == Capability.SEARCH_WEB and event.outcome == "ok":
-            text = event.output.replace("\\n", "\n").replace("\\u0026", "&")  # It is JSON.
-            chat.addresses.saw(text, given=" ".join(map(str, event.call.arguments.values())))
+            summary = json.loads(event.output).get("summary", "")
+            chat.addresses.saw(summary, given=" ".join(map(str, event.call.arguments.values())))
 
 
 @feature.tool()

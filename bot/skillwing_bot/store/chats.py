@@ -31,18 +31,21 @@ def move(session: Session, old: int, new: int) -> None:
         session.exec(update(Chat).where(col(Chat.peer) == old).values(peer=new))
 
 
-def erase(session: Session, chat_id: int, after: int) -> None:
+def erase(session: Session, chat_id: int, after: int, keep: str) -> None:
     """Delete all that is stored of a chat, except the messages waiting behind row `after`.
 
-    The keys of its updates stay, so that one delivered again is still not handled twice.
+    The preference `keep` stays. So do the keys of its updates, so that one delivered again is
+    still not handled twice.
     """
-    mine = (col(Inbox.chat_id) == chat_id, col(Inbox.id) < after)
+    kept = preferences(session, chat_id).get(keep)
+    mine = (col(Inbox.chat_id) == chat_id, col(Inbox.done) | (col(Inbox.id) < after))
     session.exec(update(Inbox).where(*mine).values(payload="", done=True, turn=None, effects=[]))
     for table in Chat.metadata.sorted_tables:
         if table.foreign_keys and table.name not in ("inbox", "outbox"):
             session.exec(delete(table).where(table.c.chat_id == chat_id))
     blank = Chat(peer=0).model_dump(exclude={"id", "peer", "topic"})
     change(session, chat_id, **blank)
+    prefer(session, chat_id, keep, kept)
     # Deleted words stay in the index until its segments are merged.
     session.connection().execute(text("insert into entry_search(entry_search) values ('optimize')"))
 

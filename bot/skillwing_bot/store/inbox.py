@@ -18,16 +18,23 @@ class Row:
     attempts: int = 0
     effects: list[str] = field(default_factory=list)
 
+    @property
+    def place(self) -> int:
+        """In its chat's queue. A message that is redone stands where its correction stood."""
+        return self.turn or self.id
+
 
 def has(session: Session, key: str | None) -> bool:
     return bool(key and session.exec(select(Inbox.id).where(Inbox.key == key)).first())
 
 
-def add(session: Session, chat_id: int, key: str | None, incoming: Incoming) -> Row:
-    stored = Inbox(key=key, chat_id=chat_id, payload=_json(incoming))
+def add(
+    session: Session, chat_id: int, key: str | None, incoming: Incoming, turn: int | None = None
+) -> Row:
+    stored = Inbox(key=key, chat_id=chat_id, payload=_json(incoming), turn=turn)
     session.add(stored)
     session.flush()
-    return Row(stored.id, incoming)
+    return Row(stored.id, incoming, turn)
 
 
 def add_handled(session: Session, chat_id: int, key: str | None) -> None:
@@ -46,6 +53,11 @@ def change(session: Session, /, rows: Sequence[Row], **fields: Any) -> None:
 
 def rewrite(session: Session, row: Row) -> None:
     change(session, [row], payload=_json(row.incoming))
+
+
+def absorb(session: Session, row: Row, edit: Row) -> None:
+    rewrite(session, row)
+    change(session, [edit], done=True)
 
 
 def of_turn(session: Session, chat_id: int, turn: int | None) -> list[Row]:

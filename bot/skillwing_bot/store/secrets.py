@@ -1,5 +1,6 @@
 """Skills' credentials, which are kept apart from the inbox and the transcript."""
 
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -11,6 +12,7 @@ from skillwing_bot.messages import Incoming
 from skillwing_bot.store.tables import Secret
 
 AWAITED_SECONDS = 24 * 3600
+_PASTE_SECONDS = 3
 
 
 def of_chat(session: Session, chat_id: int) -> list[Secret]:
@@ -40,16 +42,36 @@ def stop_expecting(session: Session, chat_id: int) -> None:
 
 
 def take(session: Session, chat_id: int, incoming: Incoming) -> Secret | None:
-    """Store a message as a secret if one is awaited, or if it edits a message that was one."""
-    known = session.exec(select(Secret).where(Secret.chat_id == chat_id)).all()
-    edited = [s for s in known if incoming.edited and s.message_id == incoming.message_id]
-    awaited = [s for s in known if s.value is None and time.time() - s.at < AWAITED_SECONDS]
-    if secret := next(iter(edited + awaited), None):
-        secret.value, secret.message_id = incoming.text.strip(), incoming.message_id
-    return secret
+    """Store a message as a secret if one is awaited, or if it edits a message that was one.
+
+    A sentence, or a paste too long for one message, is taken but not stored: it stays awaited.
+    """
+    now = time.time()
+    for secret in session.exec(select(Secret).where(Secret.chat_id == chat_id)).all():
+        awaited = secret.value is None and now - secret.at < AWAITED_SECONDS
+        if secret.message_id == incoming.message_id if incoming.edited else awaited:
+            follows = awaited and secret.message_id and now - secret.at < _PASTE_SECONDS
+            value = None if incoming.more or follows else _value(secret.name, incoming.text)
+            secret.value = value or (None if awaited else incoming.text)
+            if value or incoming.more or follows:
+                secret.message_id, secret.at = incoming.message_id, now
+            return secret
+    return None
 
 
 def remove(session: Session, chat_id: int | None, skill: str, name: str | None = None) -> None:
     """Delete a skill's secrets: one or all of them, in one chat or in every chat."""
     given = {"chat_id": chat_id, "skill": skill, "name": name}
     session.exec(delete(Secret).filter_by(**{k: v for k, v in given.items() if v is not None}))
+
+
+def skills(session: Session) -> list[str]:
+    return list(session.exec(select(Secret.skill).distinct()))
+
+
+def _value(name: str, text: str) -> str | None:
+    named = re.fullmatch(rf"(?s)(?:export )?{re.escape(name)} ?[=:] ?(.*)", text := text.strip())
+    if not named and re.fullmatch(r"(?:[^\W_][\w'’]*[,.:!?]? +){2,}\S+", text):
+        return None
+    value = named[1] if named else text
+    return value[1:-1] if re.fullmatch(r"""(?s)["“'‘`].+["”'’`]""", value) else value

@@ -64,7 +64,7 @@ class Inbox(SQLModel, table=True):
     at: float = _now()
     done: bool = False
     turn: int | None = None
-    """The first of the rows that were taken together with this one."""
+    """Shared by the rows of one turn: the first one's id, or that of the row that had it redone."""
     attempts: int = 0
     effects: list[str] = _list()
 

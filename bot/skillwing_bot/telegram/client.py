@@ -3,7 +3,9 @@
 import asyncio
 import os
 import ssl
+import warnings
 from datetime import timedelta
+from typing import Any
 
 import httpx
 from telegram import Bot, User
@@ -14,6 +16,7 @@ from skillwing import SkillwingError
 from skillwing_bot.settings import Settings
 
 os.environ["PTB_TIMEDELTA"] = "true"  # Otherwise the library warns at every 429.
+warnings.filterwarnings("ignore", r"Please use 'Bot\.")  # See `call`.
 
 
 class TokenRejected(SkillwingError):
@@ -79,6 +82,12 @@ async def bot_name(settings: Settings) -> str:
         return (await identify(bot)).username or ""
     finally:
         await bot.shutdown()
+
+
+async def call(bot: Bot, method: str, fields: dict[str, Any], **timeouts: Any) -> Any:
+    """A method's result as JSON. The library's own methods fail over any message in it that they
+    cannot parse: a whole batch of updates, or a send that was carried out."""
+    return await bot.do_api_request(method, fields, **timeouts)
 
 
 def cause(bot: Bot, error: Exception) -> str:

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
-from telegram import Bot, CallbackQuery, ChatMemberUpdated, Message, Update
+from telegram import CallbackQuery, ChatMemberUpdated, Message, Update
 from telegram.error import TelegramError
 
 from skillwing_bot.chat import intake
-from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.messages import Address, Arrival, Button, Incoming, Outgoing, Person, Role
+from skillwing_bot.store import StoreError
 from skillwing_bot.telegram import client, updates
+from skillwing_bot.telegram.outbox import Outbox
 
 log = logging.getLogger(__name__)
 STOPPED = "stopped_message_generation"
@@ -21,42 +23,47 @@ PRIVACY_MODE = (
 
 
 class Gate:
-    def __init__(self, bot: Bot, assistant: Assistant) -> None:
-        self._bot, self._assistant, self._access = bot, assistant, assistant.access
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox, self._bot = outbox, outbox.bot
+        self._assistant, self._access = outbox.assistant, outbox.assistant.access
         self._last_addressed: dict[Address, tuple[int, str | None, float]] = {}
 
-    async def take(self, batch: Sequence[Update]) -> None:
+    async def take(self, batch: Sequence[dict[str, Any]]) -> None:
         """When this returns, the updates are on disk and may be confirmed."""
         arrivals: list[Arrival] = []
+        for raw in batch:
+            if arrivals and "callback_query" in raw:
+                await intake.accept(self._assistant, arrivals)
+                arrivals = []
+            try:
+                arrivals += filter(None, [await self._update(updates.parse(raw, self._bot))])
+            except StoreError:
+                raise
+            except Exception:  # Left unconfirmed, it would stop the bot again at every start.
+                log.exception("Update %s cannot be read, and is skipped", raw.get("update_id"))
+        if arrivals:
+            await intake.accept(self._assistant, arrivals)
 
-        async def flush() -> None:
-            if arrivals:
-                await intake.accept(self._assistant, list(arrivals))
-                arrivals.clear()
-
-        for update in batch:
-            # With the bot's id, because another bot's updates can have the same numbers.
-            key = f"{self._bot.id}:{update.update_id}"
-            if message := update.message or update.edited_message:
-                if arrival := await self._message(key, message, bool(update.edited_message)):
-                    arrivals.append(arrival)
-            elif stop := update.api_kwargs.get(STOPPED):
-                address = Address(stop["chat"]["id"], stop.get("message_thread_id") or 0)
-                if self._access.allows(address.peer):  # Drafts exist only in private chats.
-                    person = Person(id=address.peer)
-                    arrivals.append(Arrival(key, address, Incoming(sender=person, text="/stop")))
-            elif query := update.callback_query:
-                await flush()
-                await self._press(key, query)
-            elif change := update.my_chat_member:
-                await self._joined(change)
-        await flush()
+    async def _update(self, update: Update) -> Arrival | None:
+        # With the bot's id, because another bot's updates can have the same numbers.
+        key = f"{self._bot.id}:{update.update_id}"
+        if message := update.message or update.edited_message:
+            return await self._message(key, message, bool(update.edited_message))
+        if stop := update.api_kwargs.get(STOPPED):
+            address = Address(stop["chat"]["id"], stop.get("message_thread_id") or 0)
+            if self._access.allows(address.peer):  # Drafts exist only in private chats.
+                return Arrival(key, address, Incoming(sender=Person(id=address.peer), text="/stop"))
+        elif query := update.callback_query:
+            await self._press(key, query)
+        elif change := update.my_chat_member:
+            await self._joined(change)
+        return None
 
     async def _message(self, key: str, message: Message, edited: bool) -> Arrival | None:
         if message.migrate_to_chat_id:
-            await self._assistant.move(message.chat.id, message.migrate_to_chat_id)
+            await self._outbox.move(message.chat.id, message.migrate_to_chat_id)
         elif message.migrate_from_chat_id:
-            await self._assistant.move(message.migrate_from_chat_id, message.chat.id)
+            await self._outbox.move(message.migrate_from_chat_id, message.chat.id)
         address, me = updates.address(message), self._bot.bot
         incoming = updates.incoming(message, me, edited=edited)
         # A live location is edited every few seconds, and none of those is a question.
@@ -89,11 +96,14 @@ class Gate:
     async def _press(self, key: str, query: CallbackQuery) -> None:
         if not (message := query.message):
             return
-        address = updates.address(message) if isinstance(message, Message) else Address(message.chat.id)
+        address = (
+            updates.address(message) if isinstance(message, Message) else Address(message.chat.id)
+        )
         person = updates.person(query.from_user)
         if self._access.role(person, address) is not Role.STRANGER:
+            shown = getattr(message, "text", None) or ""
             notice = await intake.press(
-                self._assistant, key, address, person, query.data or "", message.message_id
+                self._assistant, key, address, person, query.data or "", message.message_id, shown
             )
             self._assistant.spawn(self._acknowledge(query, notice))
 
@@ -108,7 +118,9 @@ class Gate:
         group, owner, status = change.chat, self._access.owner, change.new_chat_member.status
         was_out = change.old_chat_member.status in ("left", "kicked")
         trusted = self._access.allows(change.from_user.id) or self._access.allows(group.id)
-        if not (owner and group.id < 0 and was_out and status not in ("left", "kicked") and trusted):
+        if not (
+            owner and group.id < 0 and was_out and status not in ("left", "kicked") and trusted
+        ):
             return
         name = group.effective_name or ""
         lines = [f"I was added to the group “{name}” ({group.id})."]

@@ -50,6 +50,13 @@ class Lane:
         if not self.task or self.task.done():
             self.task = asyncio.create_task(self._run())
 
+    async def forget_previews(self) -> None:
+        """When a group moves, its old messages' ids name other messages."""
+        for topic, preview in list(self.previews.items()):
+            if preview.message_id:
+                preview.message_id = preview.shown = None
+                await self._record(_remember, Address(self.peer, topic), None)
+
     async def _run(self) -> None:
         while self.letters or self.previews:
             try:
@@ -72,7 +79,7 @@ class Lane:
                     call = replace(call, edits=preview.message_id)
                 elif preview.message_id:
                     await self._remove(call.topic)
-            await self._send(call)
+            await self._send(call, letter.address.peer)
             letter.parts_sent += 1
             took_over = bool(preview and preview.message_id and call.edits == preview.message_id)
             if preview and took_over:
@@ -84,32 +91,39 @@ class Lane:
         if out.file:
             await asyncio.to_thread(spooled(data_dir, out.file).unlink, missing_ok=True)
 
-    async def _send(self, first: Call) -> int | None:
-        """Try until the call, or a simpler one, is accepted or can never be."""
+    async def _send(self, first: Call, peer: int) -> None:
+        """Try until the call, or a simpler one, is accepted or can never be.
+
+        The message ids in it are those of `peer`, which is not ours once a group has moved.
+        """
         call: Call | None = first
         failures = 0
         while call:
             while (wait := self._pace.message() - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
+            if peer != self.peer:
+                call = replace(call, edits=None, reply_to=None)
+                if not (call.text or call.file):
+                    return
             self._pace.sent(time.monotonic())
             try:
-                return await sending.perform(self._bot, self.peer, call)
-            except (BadRequest, OSError) as error:
+                await sending.perform(self._bot, self.peer, call)
+                return
+            except Forbidden as error:
+                log.warning("Chat %d cannot be written to: %s", self.peer, error)
+                return
+            except (TelegramError, OSError) as error:
+                failures += 1
+                if isinstance(error, TelegramError) and not sending.refused(call, error, failures):
+                    await self._setback(error, failures)
+                    continue
                 call = sending.instead(call, error)
                 if "not modified" not in str(error):
                     log.warning("Telegram refused a message to chat %d: %s", self.peer, error)
-            except Forbidden as error:
-                log.warning("Chat %d cannot be written to: %s", self.peer, error)
-                return None
-            except TelegramError as error:
-                failures += 1
-                await self._setback(error, failures)
-        return None
 
     async def _setback(self, error: TelegramError, failures: int) -> None:
         if isinstance(error, ChatMigrated):
-            await self._outbox.assistant.move(self.peer, error.new_chat_id)
-            self._outbox.rekey(self, error.new_chat_id)
+            await self._outbox.move(self.peer, error.new_chat_id)
             return
         wait = min(30, 0.25 * 2 ** min(failures, 7))
         if isinstance(error, RetryAfter):
@@ -158,13 +172,15 @@ class Lane:
                 read_timeout=5,  # The answer waits behind it.
                 **sending.content(text),
             )
-        elif sent := await sending.perform(self._bot, self.peer, Call(topic, text, edits=preview.message_id)):
+        elif sent := await sending.perform(
+            self._bot, self.peer, Call(topic, text, edits=preview.message_id)
+        ):
             preview.message_id = sent
             await self._record(_remember, Address(self.peer, topic), sent)
 
     async def _remove(self, topic: int) -> None:
         preview = self.previews[topic]
-        await self._send(Call(topic, deletes=preview.message_id))
+        await self._send(Call(topic, deletes=preview.message_id), self.peer)
         preview.message_id = None
         await self._record(_remember, Address(self.peer, topic), None)
 

@@ -78,10 +78,15 @@ class Outbox:
             "Try again, or send it once more, at under 20 MB."
         )
 
-    def rekey(self, lane: Lane, peer: int) -> None:
+    async def move(self, old: int, new: int) -> None:
         """A group has a new id. Letters for either go by the same lane."""
-        lane.peer = peer
-        self._lanes.setdefault(peer, lane)
+        lane = self._lane(Address(old))
+        await lane.forget_previews()
+        await self.assistant.move(old, new)
+        lane.peer = new
+        if self._lanes.setdefault(new, lane) is not lane:
+            for preview in lane.previews.values():
+                preview.view = None
 
     def _lane(self, address: Address) -> Lane:
         if address.peer not in self._lanes:

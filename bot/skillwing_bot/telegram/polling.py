@@ -23,7 +23,8 @@ async def poll(bot: Bot, gate: Gate, heartbeat: Heartbeat) -> None:
     while True:
         try:
             async with asyncio.timeout(POLL_SECONDS + PATIENCE_SECONDS):
-                batch = await bot.get_updates(offset, timeout=POLL_SECONDS, allowed_updates=WANTED)
+                asked = {"offset": offset, "timeout": POLL_SECONDS, "allowed_updates": WANTED}
+                batch = await client.call(bot, "getUpdates", asked, read_timeout=None)
             await gate.take(batch)
         except InvalidToken:
             raise client.TokenRejected from None
@@ -32,7 +33,7 @@ async def poll(bot: Bot, gate: Gate, heartbeat: Heartbeat) -> None:
             await asyncio.sleep(await _recover(bot, error, failures))
         else:
             # No offset after an empty answer: all is confirmed, and ids can start again lower.
-            offset, failures = batch[-1].update_id + 1 if batch else None, 0
+            offset, failures = batch[-1]["update_id"] + 1 if batch else None, 0
             await heartbeat.beat()
 
 

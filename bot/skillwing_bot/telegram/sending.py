@@ -13,10 +13,11 @@ from telegram import (
     MessageEntity,
     ReplyParameters,
 )
-from telegram.error import BadRequest
+from telegram.error import BadRequest, TelegramError, TimedOut
 
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.messages import Letter
+from skillwing_bot.telegram import client
 from skillwing_bot.telegram.render import Formatted, literal, plain, render, split
 
 MAX_INLINE = 32_000
@@ -67,17 +68,12 @@ async def perform(bot: Bot, peer: int, call: Call) -> int | None:
     if call.deletes:
         await bot.delete_message(peer, call.deletes)
         return None
+    words = content(call.text) | {"link_preview_options": _NO_PREVIEW} if call.text else {}
     if call.edits:
-        if call.text:
-            await bot.edit_message_text(
-                chat_id=peer,
-                message_id=call.edits,
-                reply_markup=call.keyboard,
-                link_preview_options=_NO_PREVIEW,
-                **content(call.text),
-            )
-        else:
-            await bot.edit_message_reply_markup(peer, call.edits)
+        edit = {"chat_id": peer, "message_id": call.edits, "reply_markup": call.keyboard}
+        await client.call(
+            bot, "editMessageText" if words else "editMessageReplyMarkup", edit | words
+        )
         return None
     reply = call.reply_to and ReplyParameters(call.reply_to, allow_sending_without_reply=True)
     where: dict[str, Any] = {
@@ -86,9 +82,8 @@ async def perform(bot: Bot, peer: int, call: Call) -> int | None:
         "reply_parameters": reply or None,
     }
     if call.file is None:
-        assert call.text is not None
-        where |= content(call.text)
-        return (await bot.send_message(peer, link_preview_options=_NO_PREVIEW, **where)).id
+        sent = await client.call(bot, "sendMessage", {"chat_id": peer} | where | words)
+        return int(sent["message_id"])
     data = (
         await asyncio.to_thread(call.file.read_bytes) if isinstance(call.file, Path) else call.file
     )
@@ -99,7 +94,13 @@ async def perform(bot: Bot, peer: int, call: Call) -> int | None:
     return int((await upload(peer, data, **where)).id)
 
 
-def instead(call: Call, error: BadRequest | OSError) -> Call | None:
+def refused(call: Call, error: TelegramError, failures: int) -> bool:
+    """Whether the same call would fail for ever, and hold up all that is behind it."""
+    too_slow = call.file is not None and isinstance(error, TimedOut) and failures > 4
+    return isinstance(error, BadRequest) or "too large" in error.message.lower() or too_slow
+
+
+def instead(call: Call, error: TelegramError | OSError) -> Call | None:
     """A simpler call to try after this one was refused. None when there is nothing left to try."""
     reason = str(error).lower()
     if call.deletes or "not modified" in reason or (call.edits and not call.text):

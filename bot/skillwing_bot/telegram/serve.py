@@ -45,7 +45,7 @@ async def serve(settings: Settings, features: Feature) -> None:
         await _announce(bot, assistant)
         assistant.spawn(_publish_menu(bot, assistant))
         assistant.spawn(catalogue.check_key(settings))
-        gate, heartbeat = Gate(bot, assistant), Heartbeat(settings.data_dir)
+        gate, heartbeat = Gate(outbox), Heartbeat(settings.data_dir)
         await heartbeat.beat()  # Telegram has just answered, and the first poll may be a long one.
         if settings.webhook_url:
             webhook = await asyncio.to_thread(importlib.import_module, f"{__package__}.webhook")

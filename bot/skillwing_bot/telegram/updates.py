@@ -1,8 +1,11 @@
 """Telegram's messages in our own shape. Nothing here decides or downloads anything."""
 
+import json
 import re
+from typing import Any
 
 from telegram import (
+    Bot,
     Message,
     MessageEntity,
     MessageOrigin,
@@ -10,6 +13,7 @@ from telegram import (
     MessageOriginChat,
     MessageOriginHiddenUser,
     MessageOriginUser,
+    Update,
     User,
 )
 
@@ -18,6 +22,29 @@ from skillwing_bot.messages import Address, Attachment, Incoming, Person
 # Telegram splits a long paste at a line or word near 4,096 characters, and does not mark it.
 PASTE_PIECE = 3900
 MAX_QUOTE = 4096
+_UNREADABLE = "rich_message"
+_CORE = (
+    "message_id",
+    "message_thread_id",
+    "is_topic_message",
+    "date",
+    "chat",
+    "from",
+    "sender_chat",
+)
+
+
+def parse(raw: dict[str, Any], bot: Bot) -> Update:
+    """A message whose content the library cannot read still has a sender, who can be told so."""
+    # Half an emoji, as in a name that was cut short, could not be stored.
+    raw = json.loads(json.dumps(raw, ensure_ascii=False).encode(errors="replace"))
+    try:
+        return Update.de_json(raw, bot)
+    except TypeError:
+        if not (message := raw.get("message")):
+            raise
+    core = {key: message[key] for key in (*_CORE, "text") if key in message}
+    return Update.de_json(raw | {"message": core | {_UNREADABLE: "text" not in core}}, bot)
 
 
 def address(message: Message) -> Address:
@@ -55,8 +82,10 @@ def incoming(message: Message, me: User, *, edited: bool) -> Incoming | None:
     text = re.sub(rf"(?i)^(/\w+)@{me.username}\b", r"\1", _text(message))
     replied = _replied(message)
     attachment = _attachment(message)
-    if replied and not attachment and not (replied.from_user and replied.from_user.id == me.id):
-        attachment = _attachment(replied)  # "What is this?", under someone's photo or voice note.
+    others = replied and not (replied.from_user and replied.from_user.id == me.id)
+    if replied and others and not (attachment or text.startswith("/")):
+        theirs = _attachment(replied)  # "What is this?", under someone's photo or voice note.
+        attachment = theirs and theirs.model_copy(update={"quoted": True})
     notes = [_forwarded(message.forward_origin), _described(message)]
     if not (text or attachment or notes[1]):
         return None
@@ -84,8 +113,7 @@ def _text(message: Message) -> str:
     """The text, followed by the addresses that its links hide."""
     entities = (*message.entities, *message.caption_entities)
     links = [e.url for e in entities if e.type == MessageEntity.TEXT_LINK and e.url]
-    text = "\n".join([message.text or message.caption or "", *links])
-    return text.encode(errors="replace").decode()
+    return "\n".join([message.text or message.caption or "", *links])
 
 
 def _attachment(message: Message) -> Attachment | None:
@@ -128,7 +156,7 @@ def _described(message: Message) -> str:
         return f"Poll: {poll.question} ({'; '.join(option.text for option in poll.options)})"
     if dice := message.dice:
         return f"Threw {dice.emoji} and got {dice.value}"
-    if message.story or message.checklist or message.api_kwargs.get("rich_message"):
+    if message.story or message.checklist or message.api_kwargs.get(_UNREADABLE):
         return "A kind of message that the bot cannot read"
     return ""
 

@@ -6,7 +6,7 @@ import hmac
 import logging
 
 from aiohttp import web
-from telegram import Bot, Update
+from telegram import Bot
 from telegram.error import BadRequest, InvalidToken, TelegramError
 
 from skillwing_bot.health import Heartbeat
@@ -29,8 +29,8 @@ async def listen(bot: Bot, gate: Gate, heartbeat: Heartbeat, settings: Settings)
         if not hmac.compare_digest(given.encode(errors="replace"), secret.encode()):
             return web.Response(status=403)
         try:
-            update = Update.de_json(await request.json(), bot)
-        except (ValueError, TypeError, AttributeError):
+            update = dict(await request.json())
+        except (ValueError, TypeError):
             return web.Response(status=400, text="That is not an update.")
         try:
             await gate.take([update])
@@ -62,7 +62,9 @@ async def _keep_registered(bot: Bot, heartbeat: Heartbeat, url: str, secret: str
         try:
             if not registered:
                 # One connection, because several would deliver a chat's messages out of order.
-                await bot.set_webhook(url, max_connections=1, allowed_updates=WANTED, secret_token=secret)
+                await bot.set_webhook(
+                    url, max_connections=1, allowed_updates=WANTED, secret_token=secret
+                )
             info = await bot.get_webhook_info()
             registered = info.url == url
             if info.pending_update_count and info.last_error_message:

@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import uv
@@ -20,9 +21,10 @@ from skillwing.skills.scan import other_files
 # Where uv finds packages. Only wheels are taken, so no package's code ever sees these.
 _INDEX_SETTINGS = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_NATIVE_TLS", "HTTPS_PROXY", "NO_PROXY")
 _ONLINE = re.compile(
-    r"\b(?:urlopen|urllib\.request|requests|httpx|aiohttp|http\.client|socket|curl|wget|axios)\b"
-    r"|\bfetch\("
+    r"\b(?:urlopen|httpx|aiohttp|http\.client|curl|wget|axios)\b|\bfetch\(|"
+    r"\b(?:import|from) (?:requests|socket|urllib\.request)\b"
 )
+_SOURCES = 200  # As many of a skill's scripts as are read, to see what one of them needs.
 
 
 def scripts_in(skill: Skill) -> list[str]:
@@ -44,15 +46,19 @@ class Script:
         if not (self.path.is_relative_to(self.folder) and self.path.is_file()):
             raise SandboxError(f"The skill has no file {name}. Give a path inside its folder.")
         self.name = str(self.path.relative_to(self.folder))
-        self.text = self.path.read_text("utf-8-sig", errors="replace")
+        self.text = _text(self.path)
         self.interpreter = self._interpreter()
-        self.secrets = sorted(risks.secrets({name: self.text}))
-        """The variables in its text that are named like credentials."""
-        self.looks_online = bool(_ONLINE.search(self.text))
+        used = self._with_helpers()
+        self.secrets = sorted(risks.secrets(used))
+        """The variables that it, or a script that it names, mentions and that look like keys."""
+        self.looks_online = any(map(_ONLINE.search, used.values()))
+        lists = {place / risks.REQUIREMENTS for place in (self.folder, self.path.parent)}
+        declared = {self.name: self.text} | {str(p): _text(p) for p in lists if p.is_file()}
         try:
-            self.dependencies = sorted(risks.dependencies(self.text))
+            found = [p for each in declared.items() for p in risks.dependencies(*each)]
         except ValueError as error:
             raise SandboxError(f"{name} lists its packages unreadably: {error}. Fix it.") from error
+        self.dependencies = sorted(set(found)) if self.interpreter[0] == str(system.PYTHON) else []
 
     async def run(
         self,
@@ -92,6 +98,15 @@ class Script:
         finally:
             await asyncio.to_thread(shutil.rmtree, home, ignore_errors=True)
 
+    def _with_helpers(self) -> dict[str, str]:
+        files = (self.folder / name for name in other_files(self.folder / "SKILL.md"))
+        others = set(islice((path for path in files if path.suffix in INTERPRETERS), _SOURCES))
+        used = {self.name: self.text}
+        while named := {p for p in others if any(p.stem in text for text in used.values())}:
+            used |= {str(path): _text(path) for path in named if path.is_file()}
+            others -= named
+        return used
+
     def _interpreter(self) -> list[str]:
         first = self.text.partition("\n")[0]
         words = first[2:].split() if first.startswith("#!") else []
@@ -129,3 +144,7 @@ class Script:
             if not await asyncio.to_thread(done.is_dir):  # Otherwise another chat was quicker.
                 raise
         return done
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace")

@@ -44,7 +44,7 @@ def environment(home: Path, readable: Sequence[Path]) -> dict[str, str]:
     ours = [*os.get_exec_path(), str(PYTHON.parent), str(Path(sys.executable).parent)]
     path = [
         p for p in ours if os.path.isabs(p) and any(map(Path(p).resolve().is_relative_to, readable))
-    ]  # noqa: PTH117
+    ]
     return {name: os.environ[name] for name in (*_CERTIFICATES, "TZ") if name in os.environ} | {
         "PATH": os.pathsep.join(dict.fromkeys(path)),
         "HOME": str(home),
@@ -52,6 +52,7 @@ def environment(home: Path, readable: Sequence[Path]) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_TERMINAL_PROMPT": "0",
+        "EMAIL": "skillwing@localhost",  # Without one, git will not commit.
         "UV_NO_CONFIG": "1",
         "NO_COLOR": "1",
     }

@@ -78,7 +78,7 @@ def _change(pid: int, call: str, args: list[int], writable: Sequence[str]) -> No
         elif call == "utimensat":
             os.utime(pinned, ns=_times(pid, value, os.fstat(file)))
         else:
-            pinned.chmod(value & 0o1777)
+            pinned.chmod(value & 0o1777 | 0o700 * pinned.is_dir())  # We must be able to clean up.
     finally:
         os.close(file)
 

@@ -70,7 +70,8 @@ def review(
     skill, content = pinned.skill, pinned.content
     scripts = risks.scripts(content)
     used = {name: content[name].text or "" for name in (pinned.main, *scripts)}
-    dependencies, warnings = _dependencies(used)
+    lists = {n: f.text or "" for n, f in content.items() if n.endswith(risks.REQUIREMENTS)}
+    dependencies, warnings = _dependencies(used | lists)
     warnings = risks.concerns(content) + warnings
     if namesakes:
         sources = some([record.source for record in namesakes], 100)
@@ -109,7 +110,7 @@ def _dependencies(texts: dict[str, str]) -> tuple[list[str], list[Concern]]:
     concerns = []
     for name in (name for name in texts if not name.lower().endswith(".md")):
         try:
-            packages.update(risks.dependencies(texts[name]))
+            packages.update(risks.dependencies(name, texts[name]))
         except (ValueError, RecursionError) as error:
             concerns.append(Concern("Lists packages unreadably", one_line(f"{name}, {error}", 120)))
     if direct := sorted(package for package in packages if "://" in package):

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from skillwing.skills.install.content import Content, is_skill_file
 from skillwing.skills.install.text import HIDDEN, one_line
 
+REQUIREMENTS = "requirements.txt"
 INTERPRETERS = {
     ".py": "python3",
     ".rb": "ruby",
@@ -108,8 +109,11 @@ def concerns(content: Content) -> list[Concern]:
     return found
 
 
-def dependencies(script: str) -> list[str]:
-    """The packages in a PEP 723 block. Raises ValueError if the block is not valid."""
+def dependencies(name: str, script: str) -> list[str]:
+    """The packages in a requirements.txt or a PEP 723 block. ValueError if a block is not valid."""
+    if PurePosixPath(name).name == REQUIREMENTS:
+        lines = (re.sub(r"(^|\s)#.*", "", line).strip(" \\") for line in script.splitlines())
+        return [line for line in lines if line[:1].isalnum()]  # Options could name another index.
     _, opened, rest = f"\n{script}\n".replace("\r\n", "\n").partition("\n# /// script\n")
     block, closed, _ = f"\n{rest}".partition("\n# ///\n")
     if not (opened and closed):
