@@ -37,7 +37,7 @@ class Addresses:
 
 
 def _addresses(text: str) -> Iterator[str]:
-    """Each with and without the marks that follow it, which may be part of it or of the sentence."""
+    """Each with and without the marks that follow it, which may be its own or the sentence's."""
     for word in _GAP.split(text):
         if re.search(r"\w[./:]\w", word := word.lstrip("('*")):
             shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 4)

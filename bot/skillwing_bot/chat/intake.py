@@ -1,4 +1,4 @@
-"""Taking messages and button presses in. Each is stored, or refused aloud, before it is confirmed."""
+"""Taking messages and presses in. Each is stored, or refused aloud, before it is confirmed."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -25,6 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="skillwing", description="A Telegram assistant that finds and learns skills."
     )
+    parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -48,3 +49,11 @@ def main() -> None:
     except BrokenPipeError:  # As in `skillwing skills list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+
+
+def _version() -> str:
+    if "--version" not in sys.argv:
+        return ""  # Looking it up would double the time of --help.
+    from importlib.metadata import version
+
+    return f"skillwing {version('skillwing')}"

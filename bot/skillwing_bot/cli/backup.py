@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from skillwing_bot.backups import BackupError
 from skillwing_bot.backups.packing import Summary, pack
 from skillwing_bot.cli.first_start import interruptible
 from skillwing_bot.settings import ENV_FILE, Settings
+from skillwing_bot.store import database
 from skillwing_bot.terminal.text import harmless
 
 
@@ -17,7 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", help="the .tar.gz to write, or - for standard output"
     )
-    parser.epilog = "The bot may keep running. An older FILE is replaced once the new one is whole."
+    parser.epilog = (
+        "The bot may keep running. An older backup is replaced once the new one is whole."
+    )
 
 
 async def run(args: argparse.Namespace, settings: Settings) -> int:
@@ -33,7 +37,7 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
             f"The backup to {args.file} failed: {error.strerror or error}. Check that its folder "
             "exists and is writable, and that there is room both there and in the data folder."
         ) from error
-    where = "" if piped else f" to {args.file}, which only you can read"
+    where = "" if piped else f" to {os.path.realpath(args.file)}, which only you can read"
     lines = [
         f"Backed up the database and {summary.files} other file(s){where}.",
         f"It holds {summary.secrets} of your skills' secrets, unencrypted: guard it as a password."
@@ -54,6 +58,8 @@ def _write(data_dir: Path, file_name: str) -> Summary:
         raise BackupError(f"{target} is inside the data folder. Keep the backup somewhere else.")
     if target.exists() and not target.is_file():
         raise BackupError(f"{target} is not a file. Name one, such as skillwing.tar.gz.")
+    if target.exists() and target.stat().st_size and not _is_backup(target):
+        raise BackupError(f"{target} exists and is no backup, so I left it. Name another file.")
     descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -64,3 +70,11 @@ def _write(data_dir: Path, file_name: str) -> Summary:
     finally:
         Path(name).unlink(missing_ok=True)
     return summary
+
+
+def _is_backup(path: Path) -> bool:
+    try:
+        with tarfile.open(path) as archive:
+            return getattr(archive.next(), "name", None) == database.FILE_NAME
+    except (tarfile.TarError, EOFError):
+        return False

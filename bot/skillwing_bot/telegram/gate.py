@@ -73,9 +73,9 @@ class Gate:
         if incoming.command == "start" and incoming.arguments and address.private:
             await self._access.pair(incoming.arguments, sender)
             incoming = incoming.model_copy(update={"text": "/start"})
-        if incoming.command == "allow" and sender.id == self._access.owner and not address.private:
-            if not (edited or incoming.arguments or self._access.allows(address.peer)):
-                await self._access.admit(address.peer, message.chat.effective_name or "")
+        lets_in = incoming.command == "allow" and not (edited or incoming.arguments)
+        if lets_in and sender.id == self._access.owner and not self._access.allows(address.peer):
+            await self._access.admit(address.peer, message.chat.effective_name or "")
         if self._access.role(sender, address) is Role.STRANGER:
             log.info("Ignored user %d in chat %d, who is not allowed", sender.id, address.peer)
             return None

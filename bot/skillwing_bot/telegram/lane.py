@@ -99,8 +99,9 @@ class Lane:
         call: Call | None = first
         failures = 0
         while call:
-            while (wait := self._pace.message() - time.monotonic()) > 0:
+            if (wait := self._pace.message() - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
+                continue  # Another chat may have taken the slot.
             if peer != self.peer:
                 call = replace(call, edits=None, reply_to=None)
                 if not (call.text or call.file):

@@ -42,9 +42,8 @@ def without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
 def environment(home: Path, readable: Sequence[Path]) -> dict[str, str]:
     """Nothing of ours is inherited, and nothing that a command can write is on PATH."""
     ours = [*os.get_exec_path(), str(PYTHON.parent), str(Path(sys.executable).parent)]
-    path = [
-        p for p in ours if os.path.isabs(p) and any(map(Path(p).resolve().is_relative_to, readable))
-    ]
+    absolute = (Path(entry) for entry in ours if entry.startswith("/"))
+    path = [str(p) for p in absolute if any(map(p.resolve().is_relative_to, readable))]
     return {name: os.environ[name] for name in (*_CERTIFICATES, "TZ") if name in os.environ} | {
         "PATH": os.pathsep.join(dict.fromkeys(path)),
         "HOME": str(home),
