@@ -42,7 +42,10 @@ async def start_harness(storage: Path) -> tuple[asyncio.subprocess.Process, str,
 
 
 def config(chat: int) -> str:
-    endpoint = {"baseUrl": os.environ["GOOGLE_GEMINI_BASE_URL"], "apiKey": "key"}
+    endpoint = {
+        "baseUrl": os.environ["GOOGLE_GEMINI_BASE_URL"],
+        "apiKey": os.environ["GEMINI_API_KEY"],
+    }
     schema = json.dumps({"type": "object", "properties": {"query": {"type": "string"}}})
     settings = {
         "cascadeId": uuid.UUID(int=abs(chat)).hex,

@@ -43,7 +43,7 @@ class Stage(Bot):
     def person(self, id=None):
         """Someone who has not written yet."""
         user = User(self.telegram, id or next(self._people))
-        user.timeout = 300
+        user.timeout = 60
         return user
 
     def add_skills(self, count):

@@ -6,6 +6,7 @@ named subagents reach neither hooks nor policies.
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from skillwing.capabilities import Capability, Subagent
@@ -29,12 +30,29 @@ OURS = frozenset({Capability.SHELL, Capability.READ_URL, Capability.SUBAGENTS})
 GENERAL = "general"
 
 
-def shell(sandbox: Sandbox) -> Tool:
-    async def run_command(command: str) -> str:
-        """Run a bash command in the workspace, in a sandbox with no network."""
-        return str(await sandbox.run(command))
+# Methods, not closures, whose schemas would be worked out again for every turn.
+@dataclass(frozen=True)
+class _Shell:
+    sandbox: Sandbox
 
-    return Tool(run_command, runs_commands=True)
+    async def run_command(self, command: str) -> str:
+        """Run a bash command in the workspace, in a sandbox with no network."""
+        return str(await self.sandbox.run(command))
+
+
+@dataclass(frozen=True)
+class _Subagents:
+    parent: "Agent"
+    kinds: dict[str, Subagent | None]
+
+    async def invoke_subagent(self, task: str, name: str = GENERAL) -> str:
+        if name not in self.kinds:
+            raise UsageError(f"There is no subagent {name}. There are: {', '.join(self.kinds)}.")
+        return await _delegate(self.parent, self.kinds[name], name, task)
+
+
+def shell(sandbox: Sandbox) -> Tool:
+    return Tool(_Shell(sandbox).run_command, runs_commands=True)
 
 
 async def read_url(url: str) -> str:
@@ -52,17 +70,11 @@ def subagents(parent: "Agent", named: Sequence[Subagent], general: bool) -> Tool
     if general:
         kinds[GENERAL] = None
         lines.append(f"{GENERAL}: has your tools")
-
-    async def invoke_subagent(task: str, name: str = GENERAL) -> str:
-        if name not in kinds:
-            raise UsageError(f"There is no subagent {name}. There are: {', '.join(kinds)}.")
-        return await _delegate(parent, kinds[name], name, task)
-
     description = (
         "Give a self-contained task to a subagent, which sees nothing of this conversation, "
         "and get its answer. Calls made together run side by side. Subagents:\n" + "\n".join(lines)
     )
-    return Tool(invoke_subagent, description=description, concurrent=True)
+    return Tool(_Subagents(parent, kinds).invoke_subagent, description=description, concurrent=True)
 
 
 async def _delegate(parent: "Agent", kind: Subagent | None, name: str, task: str) -> str:

@@ -168,12 +168,21 @@ async def test_a_piped_backup_says_that_it_holds_secrets(shell, db):
 
 
 async def test_a_failed_backup_keeps_the_older_one(shell):
-    (older := shell.folder / "b.tgz").write_text("older")
+    with tarfile.open(older := shell.folder / "b.tgz", "w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("skillwing.db"))
+    before = older.read_bytes()
 
     done = await shell("backup", "b.tgz")
 
     assert done.code == 1 and "no database" in done.err
-    assert [*shell.folder.iterdir()] == [older] and older.read_text() == "older"
+    assert [*shell.folder.iterdir()] == [older] and older.read_bytes() == before
+
+
+async def test_a_backup_replaces_no_other_kind_of_file(shell, db):
+    (notes := shell.folder / "notes.txt").write_text("mine")
+
+    assert "is no backup" in (await shell("backup", "notes.txt")).err
+    assert notes.read_text() == "mine"
 
 
 async def test_links_are_kept_but_never_followed(shell, db):

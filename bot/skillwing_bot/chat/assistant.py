@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -28,6 +29,7 @@ T = TypeVar("T")
 
 OPEN_CONVERSATIONS = 64
 """Beyond this many, the quietest are closed early. A running turn's never is."""
+STAGGER_SECONDS = 0.015
 FINISH_SECONDS = 5
 """How long turns may run on at shutdown. With delivery, it stays within Docker's ten."""
 
@@ -57,6 +59,7 @@ class Assistant:
         self.bot_name = ""
         self.closing = False
         self._probe: asyncio.Task[str | None] | None = None
+        self._next_start = 0.0
         self._resting: dict[ChatSession, None] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -135,6 +138,15 @@ class Assistant:
         self._tasks.add(task)
         task.add_done_callback(self._reap)
         return task
+
+    async def stagger(self) -> None:
+        """Start a rush of turns one by one. Started together they would all end late together,
+        and then queue for Telegram's 30 a second."""
+        now = time.monotonic()
+        start = max(now, self._next_start)
+        self._next_start = start + STAGGER_SECONDS
+        if start > now:
+            await asyncio.sleep(start - now)
 
     def rests(self, chat: ChatSession, resting: bool) -> None:
         """Note that a chat has an open conversation and nothing to do, or no longer."""

@@ -199,6 +199,7 @@ class ChatSession:
         while self.queue and not self.assistant.closing:
             try:
                 while not self.assistant.closing and (self.queue or await self._rest()):
+                    await self.assistant.stagger()
                     await self._wait_for_the_rest()
                     if self.queue:
                         await self._run(Request(self, self._take()))

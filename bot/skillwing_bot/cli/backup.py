@@ -37,7 +37,7 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
             f"The backup to {args.file} failed: {error.strerror or error}. Check that its folder "
             "exists and is writable, and that there is room both there and in the data folder."
         ) from error
-    where = "" if piped else f" to {os.path.realpath(args.file)}, which only you can read"
+    where = "" if piped else f" to {Path.cwd() / args.file}, which only you can read"
     lines = [
         f"Backed up the database and {summary.files} other file(s){where}.",
         f"It holds {summary.secrets} of your skills' secrets, unencrypted: guard it as a password."

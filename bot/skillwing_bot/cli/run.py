@@ -3,7 +3,9 @@
 import argparse
 import asyncio
 import gc
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from skillwing_bot import logs
 from skillwing_bot.cli import first_start
@@ -20,12 +22,14 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
     logs.configure(settings)
     # What is imported now lives for good, so collecting garbage meanwhile is wasted time.
     gc.disable()
-    from skillwing_bot.features import everything
-    from skillwing_bot.telegram.serve import serve
+    with _hidden("httpx._main", "cryptography"):  # httpx's command line, and Telegram Passport.
+        from skillwing_bot.features import everything
+        from skillwing_bot.telegram.serve import serve
 
+        features = everything()
     gc.freeze()
     gc.enable()
-    serving = asyncio.create_task(serve(settings, everything()))
+    serving = asyncio.create_task(serve(settings, features))
 
     def stop() -> None:
         if not serving.cancelling():
@@ -35,3 +39,15 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
     with suppress(asyncio.CancelledError):
         await serving
     return 0
+
+
+@contextmanager
+def _hidden(*names: str) -> Iterator[None]:
+    """Our libraries import these if they can, at a cost in start-up time and memory."""
+    absent = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]

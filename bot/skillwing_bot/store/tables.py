@@ -20,12 +20,13 @@ def _chat(**options: Any) -> Any:
     return Field(foreign_key="chat.id", ondelete="CASCADE", **options)
 
 
+# Lambdas, because pydantic inspects a factory for every row, and that is slow for a built-in.
 def _now() -> Any:
-    return Field(default_factory=time.time)
+    return Field(default_factory=lambda: time.time())
 
 
 def _list() -> Any:
-    return Field(default_factory=list, sa_type=JSON)
+    return Field(default_factory=lambda: [], sa_type=JSON)  # noqa: PIE807
 
 
 class Chat(SQLModel, table=True):
