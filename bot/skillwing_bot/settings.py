@@ -20,7 +20,15 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from skillwing import DEFAULT_MODEL, Gemini, LocalModel, Model, SkillwingError, Vertex
+from skillwing import (
+    DEFAULT_IMAGE_MODEL,
+    DEFAULT_MODEL,
+    Gemini,
+    LocalModel,
+    Model,
+    SkillwingError,
+    Vertex,
+)
 
 ENV_FILE = Path(".env")
 _FIXED_PREFIXES = ("telegram_", "gemini_", "google_", "antigravity_")
@@ -131,6 +139,7 @@ class Settings(BaseSettings):
         None, description="Use this OpenAI-compatible server, such as Ollama, for GEMINI_MODEL."
     )
     speech_model: str = Field("gemini-3.8-flash-lite-tts", description="The model that speaks.")
+    image_model: str = Field(DEFAULT_IMAGE_MODEL, description="The model that makes pictures.")
     voice: str = Field("Kore", description="The voice of spoken replies.")
     whisper: str | None = Field(
         None, description="Transcribe locally with this Whisper model, by name or folder."

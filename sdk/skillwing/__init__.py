@@ -24,7 +24,7 @@ from skillwing.events import (
 )
 from skillwing.limits import Limits
 from skillwing.media import MAX_MEDIA_BYTES, MEDIA_TYPES, Media
-from skillwing.models import DEFAULT_MODEL, Gemini, LocalModel, Model, Vertex
+from skillwing.models import DEFAULT_IMAGE_MODEL, DEFAULT_MODEL, Gemini, LocalModel, Model, Vertex
 from skillwing.policies import Policy, allow, ask, deny
 from skillwing.runtimes import Runtime
 from skillwing.runtimes.agy import Agy
@@ -34,6 +34,7 @@ from skillwing.status import StatusLine
 from skillwing.tools import Tool, ToolContext
 
 __all__ = [
+    "DEFAULT_IMAGE_MODEL",
     "DEFAULT_MODEL",
     "MAX_MEDIA_BYTES",
     "MEDIA_TYPES",

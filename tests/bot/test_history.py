@@ -31,6 +31,20 @@ async def test_the_first_request_is_small_and_the_next_can_be_cached(bot, owner,
     assert not bot.telegram.refused
 
 
+async def test_the_first_request_is_small_with_as_many_skills_as_are_listed(bot, owner, model):
+    text = "Helps with one more of the many chores that come up around the house."
+    write_files(
+        bot.skills,
+        {f"s{n}/SKILL.md": skill_text(f"chore-{n}", description=text) for n in range(13)},
+    )
+    await bot.start()
+
+    first = await talk(owner, model, "hi")
+
+    assert "chore-12" in first.system
+    assert first.size <= 12_000
+
+
 async def test_a_long_chat_rolls_over_with_a_summary_and_its_skills(bot, owner, model, monkeypatch):
     monkeypatch.setattr(conversation, "MAX_WEIGHT", 2)
     monkeypatch.setattr(history, "SUMMARISE_ABOVE", 10)

@@ -91,7 +91,7 @@ async def test_files_photos_and_generated_images_come_back(user, bot, model):
         calls("run_command", command=f"echo a,b > t.csv; ln -s {bot.data}/skillwing.db db"),
         *(calls("send_file", path=name) for name in ("t.csv", "p.png", "db")),
         *(
-            calls("generate_image", Prompt="An otter", ImageName="otter"),
+            calls("generate_image", prompt="An otter", pictures=["p.png"]),
             speaks(PIXEL, "image/png"),
         ),
     )
@@ -101,6 +101,7 @@ async def test_files_photos_and_generated_images_come_back(user, bot, model):
 
     sent = [(message.kind, message.file.data) for message in user.messages if message.file]
     assert sent == [("document", b"a,b\n"), ("photo", PIXEL), ("photo", PIXEL)]
+    assert model.requests[-2].media == [("image/png", PIXEL)]
 
 
 async def test_the_models_question_becomes_buttons(user, model):

@@ -114,7 +114,7 @@ class AgyConversation(Conversation):
         return agent
 
     async def _note_effect(self, event: ToolStarted) -> None:
-        if request := self._chat.request:
+        if request := self._chat.worker.request:
             await request.will(
                 " ".join([event.call.name, *map(str, event.call.arguments.values())])
             )

@@ -94,7 +94,7 @@ class Assistant:
         return self.sessions[record.address]
 
     def queue_depth(self, address: Address) -> int:
-        return len(self.sessions[address].queue) if address in self.sessions else 0
+        return len(self.sessions[address].worker.queue) if address in self.sessions else 0
 
     async def sandbox_fault(self) -> str | None:
         """Why commands cannot be confined on this machine, or None. It is tried once."""
@@ -156,7 +156,7 @@ class Assistant:
         if len(self._resting) > OPEN_CONVERSATIONS:
             quietest = next(iter(self._resting))
             del self._resting[quietest]
-            quietest.wake()
+            quietest.worker.wake()
 
     async def move(self, old: int, new: int) -> None:
         """A group has a new id."""
@@ -178,11 +178,13 @@ class Assistant:
         rows = [row for row in await self.db.run(inbox.open_rows) if self.channel.serves(row[0])]
         sessions = {address: await self.chat(address) for address in {row[0] for row in rows}}
         for address, row in rows:
-            sessions[address].receive(row)
+            sessions[address].worker.receive(row)
 
     async def _close_chats(self) -> None:
         self.closing = True
-        await asyncio.gather(*(chat.close(FINISH_SECONDS) for chat in self.sessions.values()))
+        await asyncio.gather(
+            *(chat.worker.close(FINISH_SECONDS) for chat in self.sessions.values())
+        )
 
     async def _cancel_tasks(self) -> None:
         for task in self._tasks:

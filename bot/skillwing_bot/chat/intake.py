@@ -45,7 +45,7 @@ async def accept(assistant: "Assistant", arrivals: Sequence[Arrival]) -> None:
 
     for chat, item in await assistant.try_commit(store):
         if isinstance(item, Row):
-            assistant.session_of(chat).receive(item)
+            assistant.session_of(chat).worker.receive(item)
         elif item.value is not None:
             assistant.questions.give_secret(chat.id, item.name, item.value)
 
@@ -97,7 +97,7 @@ async def press(
 
     match await assistant.try_commit(store):
         case Row() as row:
-            chat.receive(row)
+            chat.worker.receive(row)
         case Button() as button:
             questions.answer(button)
             return button.label

@@ -1,6 +1,6 @@
 """A long list, a phone screen at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from skillwing_bot.messages import Button
@@ -31,3 +31,20 @@ def page_of(
 
 def rows(buttons: Sequence[Button], width: int) -> list[list[Button]]:
     return [list(buttons[start : start + width]) for start in range(0, len(buttons), width)]
+
+
+def numbered(
+    lines: Mapping[int, str], page: str, action: str, verb: str
+) -> tuple[str, list[list[Button]]]:
+    """A page of lines by id. Each has a button whose action is `action.drop`, with `page id`."""
+    shown, turns = page_of(list(enumerate(lines.items(), 1)), page, action)
+    drops = [
+        Button(
+            label=f"{verb} {n}",
+            action=f"{action}.drop",
+            argument=f"{(n - 1) // SIZE} {id}",
+            closes=False,
+        )
+        for n, (id, _) in shown
+    ]
+    return "\n".join(f"{n}. {line}" for n, (_, line) in shown), [*rows(drops, 4), *turns]

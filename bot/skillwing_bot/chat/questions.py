@@ -84,9 +84,6 @@ class Questions:
         await request.say(f"I will still take your next message as {name}.", [[cancel]])
         raise Refused(f"The user has not given {name} yet. They can ask again once they have.")
 
-    def wants_secret(self, chat_id: int) -> bool:
-        return any(chat == chat_id for chat, _ in self._secrets)
-
     def give_secret(self, chat_id: int, name: str, value: str) -> None:
         _resolve(self._secrets.get((chat_id, name)), value)
 

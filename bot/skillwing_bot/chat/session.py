@@ -1,22 +1,18 @@
-"""One chat or topic: its queue, and the one worker that takes it in order."""
+"""One chat or topic: its folders, skills and preferences, its conversation and its worker."""
 
 import asyncio
 import uuid
-from bisect import insort
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillwing import Skill, SkillSet
 from skillwing.sandbox import Sandbox
-from skillwing_bot.chat import outcomes, work
 from skillwing_bot.chat.addresses import Addresses
 from skillwing_bot.chat.agy import AgyConversation
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.conversation import Conversation
-from skillwing_bot.chat.request import Request
+from skillwing_bot.chat.worker import Worker
 from skillwing_bot.messages import Address, Incoming, Outgoing
 from skillwing_bot.store import Session, chats, inbox, outbox, transcript
 from skillwing_bot.store.inbox import Row
@@ -25,17 +21,11 @@ from skillwing_bot.store.tables import Chat
 if TYPE_CHECKING:
     from skillwing_bot.chat.assistant import Assistant
 
-MORE_SECONDS = 1.0
-"""How long an album or a long paste waits for its next part."""
-
 
 class ChatSession:
     def __init__(self, assistant: "Assistant", record: Chat) -> None:
         self.assistant, self.record, self.id = assistant, record, record.id
         self.folder = assistant.settings.data_dir / "chats" / str(record.id)
-        self.queue: deque[Row] = deque()
-        self.request: Request | None = None
-        """What the worker is busy with."""
         self.skills = SkillSet(assistant.library)
         self.skills.visible = lambda skill: assistant.skill_store.visible(skill, str(record.id))
         self.preferences: dict[str, str] = {}
@@ -43,10 +33,7 @@ class ChatSession:
         on_agy = assistant.settings.runtime == "agy" and self.is_owners
         self.conversation = AgyConversation(self) if on_agy else Conversation(self)
         self._prepared = False
-        self._woken = asyncio.Event()
-        self._worker: asyncio.Task[None] | None = None
-        self._job: asyncio.Task[None] | None = None
-        self._side_jobs: set[asyncio.Task[None]] = set()
+        self.worker = Worker(self)
 
     @property
     def address(self) -> Address:
@@ -128,146 +115,9 @@ class ChatSession:
 
         async def run() -> None:
             for row in await self.assistant.commit(store):
-                self.receive(row)
+                self.worker.receive(row)
 
         await asyncio.shield(self.assistant.spawn(run()))
-
-    def receive(self, row: Row) -> None:
-        """Take a row that is committed to the inbox."""
-        handler = work.handler_for(self.assistant.features, row.incoming)
-        if handler and not handler.queued:
-            job = self.assistant.spawn(work.handle(Request(self, [row])))
-            self._side_jobs.add(job)
-            job.add_done_callback(self._side_jobs.discard)
-            return
-        if row.incoming.edited and self._amend(row):
-            return
-        insort(self.queue, row, key=lambda each: each.place)
-        if self.request:
-            self.assistant.spawn(self._meanwhile(self.request))
-        if not self._worker or self._worker.done():
-            self._worker = self.assistant.spawn(self._work())
-        self.wake()
-
-    def wake(self) -> None:
-        """With nothing queued, this closes the conversation."""
-        self._woken.set()
-
-    async def stop(self, by: Request, *, everyones: bool) -> tuple[bool, list[Row]]:
-        """End the running request and drop the earlier ones that wait. Returns what it did."""
-
-        def covered(row: Row) -> bool:
-            return row.place < by.id and (everyones or row.incoming.sender.id == by.sender.id)
-
-        dropped = [row for row in self.queue if covered(row)]
-        self.queue = deque(row for row in self.queue if not covered(row))
-        request, job = self.request, self._job
-        stopping = bool(request and job and not request.settled and covered(request.rows[0]))
-        if request and job and stopping:
-            request.settled = True  # From here on, the worker leaves it to us.
-            job.cancel()
-            await asyncio.wait([job])
-            await outcomes.stopped(request)
-        await self.assistant.commit(inbox.change, dropped, done=True, turn=None)
-        return stopping, dropped
-
-    async def close(self, grace: float) -> None:
-        """Let running work finish for a while, then leave it in the inbox for the next start."""
-        self.wake()
-        if not (tasks := [*self._side_jobs, *filter(None, [self._worker])]):
-            return
-        _, late = await asyncio.wait(tasks, timeout=grace)
-        request = self.request
-        for task in late:
-            task.cancel()
-        await asyncio.gather(*late, return_exceptions=True)
-        if request and not request.settled:  # A shutdown is not a crash of this message's making.
-            await self.assistant.try_commit(inbox.change, request.rows, attempts=0)
-
-    def _amend(self, edit: Row) -> bool:
-        """An edit of a message that still waits takes its place, so the old words never run."""
-        new = edit.incoming
-        same = (new.message_id, new.command, None)
-        for row in self.queue:
-            if (row.incoming.message_id, row.incoming.command, row.incoming.action) == same:
-                row.incoming = row.incoming.model_copy(update={"text": new.text})
-                self.assistant.spawn(self.assistant.commit(inbox.absorb, row, edit))
-                return True
-        return False
-
-    async def _work(self) -> None:
-        while self.queue and not self.assistant.closing:
-            try:
-                while not self.assistant.closing and (self.queue or await self._rest()):
-                    await self.assistant.stagger()
-                    await self._wait_for_the_rest()
-                    if self.queue:
-                        await self._run(Request(self, self._take()))
-            finally:
-                await self.conversation.close()
-
-    async def _run(self, request: Request) -> None:
-        self.request = request
-        self._job = job = asyncio.create_task(work.handle(request))
-        try:
-            await asyncio.wait([job])
-        finally:
-            job.cancel()
-            await asyncio.wait([job])
-            self.request = self._job = None
-            if request.showing:
-                self.assistant.channel.show(self.address, None)
-        if not job.cancelled():
-            job.result()
-
-    async def _rest(self) -> bool:
-        """Keep the conversation open for a while. True if there is work again."""
-        self.assistant.rests(self, True)
-        try:
-            await self._sleep(self.assistant.settings.idle_seconds)
-        finally:
-            self.assistant.rests(self, False)
-        return bool(self.queue)
-
-    async def _wait_for_the_rest(self) -> None:
-        seen = 0
-        while len(self.queue) > seen and self.queue[-1].incoming.more:
-            seen = len(self.queue)
-            await self._sleep(MORE_SECONDS)
-
-    async def _sleep(self, seconds: float) -> None:
-        self._woken.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._woken.wait()
-
-    def _take(self) -> list[Row]:
-        rows = [self.queue.popleft()]
-        while self.queue and work.belong_together(rows, self.queue[0]):
-            rows.append(self.queue.popleft())
-        return rows
-
-    async def _meanwhile(self, request: Request) -> None:
-        """While a tool runs, its sender's next messages steer the turn."""
-        if request.question and self.queue:
-            await request.say(
-                f"I will get to that once you have tapped a button under:\n{request.question}"
-            )
-            return
-
-        def next_steers() -> bool:
-            return (
-                self.request is request and bool(self.queue) and work.steers(request, self.queue[0])
-            )
-
-        while next_steers():
-            # On disk first: after a crash, what this message caused must not be caused again.
-            await self.assistant.commit(inbox.change, [row := self.queue[0]], turn=request.id)
-            if next_steers() and self.queue[0] is row:
-                request.rows.append(self.queue.popleft())
-                if not await self.conversation.steer(row.incoming):
-                    self.queue.appendleft(request.rows.pop())
-                    return
 
     def _make_folders(self) -> None:
         for folder in (self.folder.parent, self.folder, self.workspace):

@@ -27,7 +27,9 @@ async def answer(request: Request) -> None:
                 case ModelCalled(usage):
                     calls.append(usage)
                     request.unbilled += usage
-                case ToolStarted():  # A long turn must not run far past the budget, or unbilled.
+                case ToolStarted(call):
+                    log.info("Chat %d: running %s", chat.id, call.name)
+                    # A long turn must not run far past the budget, or unbilled.
                     await assistant.commit(outcomes.bill, request)
                     assistant.budget.check(chat)
                 case TurnEnded():

@@ -35,13 +35,13 @@ async def help_(request: Request) -> None:
 
 @feature.command("status", "What I am doing", role=Role.MEMBER)
 async def status(request: Request) -> None:
-    chat, running = request.chat, request.chat.request
+    chat, running = request.chat, request.chat.worker.request
     doing = "Idle"
     if running:
         doing = "Waiting for an answer" if running.waiting else running.view.status or "Answering"
     loaded = ", ".join(chat.skills.loaded) or "none"
     lines = [
-        doing + (f", {len(chat.queue)} waiting" if chat.queue else ""),
+        doing + (f", {len(chat.worker.queue)} waiting" if chat.worker.queue else ""),
         *chat.conversation.describe(),
         f"Skills: {len(chat.skills)} available; loaded: {loaded}",
         *[await line(chat) for line in request.assistant.features.status],
@@ -51,7 +51,7 @@ async def status(request: Request) -> None:
 
 @feature.command("stop", "Stop, and drop what waits", role=Role.MEMBER)
 async def stop(request: Request) -> None:
-    stopped, dropped = await request.chat.stop(request, everyones=request.role >= Role.USER)
+    stopped, dropped = await request.chat.worker.stop(request, everyones=request.role >= Role.USER)
     await request.assistant.commit(secrets.stop_expecting, request.chat.id)
     lines = ["Stopped."] if stopped else []
     lines += filter(None, [await end(request) for end in request.assistant.features.on_stop])

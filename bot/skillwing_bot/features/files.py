@@ -1,17 +1,17 @@
 """Sending back files, photos and generated images."""
 
 import asyncio
-import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
+from mimetypes import guess_type
 from pathlib import Path
+from secrets import token_hex
 
-from skillwing import Agent, Capability, Refused, ToolEnded
+from skillwing import MAX_MEDIA_BYTES, Media, Refused
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
-from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.messages import Outgoing
 
 feature = Feature()
@@ -28,24 +28,29 @@ async def send_file(context: Context, path: str) -> str:
     return "Sent."
 
 
-@feature.capabilities
-def images(chat: ChatSession) -> Iterable[Capability]:
-    return [] if chat.assistant.settings.local_model_url else [Capability.GENERATE_IMAGE]
+@feature.tool(
+    deferred=True, when=lambda settings: bool(settings.api_key or settings.vertex_project)
+)
+async def generate_image(context: Context, prompt: str, pictures: Sequence[str] = ()) -> str:
+    """Make a picture and send it. `pictures` are paths of up to 3 to start from."""
+    request, chat = context.state, context.state.chat
+    sandbox = chat.sandbox(chat.skills.readable())
 
+    def read(path: str) -> Media:
+        with sandbox.open(path) as file:
+            return Media(file.read(MAX_MEDIA_BYTES + 1), guess_type(path)[0] or "image/webp")
 
-@feature.on_agent
-def send_generated_images(chat: ChatSession, agent: Agent) -> None:
-    def keep(image: Path) -> Path:
-        with chat.sandbox().create(kept := Path("images", image.name)) as copy:
-            copy.write(image.read_bytes())
-        return kept
+    def keep(image: Media) -> Path:
+        path = Path("images", f"{token_hex(4)}.{image.mime_type.partition('/')[2]}")
+        with sandbox.create(path) as file:
+            file.write(image.data)
+        return path
 
-    @agent.on(ToolEnded)
-    async def send(event: ToolEnded) -> None:
-        if event.call.name == Capability.GENERATE_IMAGE and event.outcome == "ok" and chat.request:
-            made = json.loads(event.output)["output_path"].removeprefix("file://")
-            kept = await asyncio.to_thread(keep, Path(made))
-            await _send(chat.request, chat.sandbox(), kept)
+    given = [await asyncio.to_thread(read, path) for path in pictures[:3]]
+    image, usage = await request.assistant.speech.draw(prompt, given)
+    request.unbilled += usage
+    await _send(request, sandbox, path := await asyncio.to_thread(keep, image))
+    return f"Sent, and saved as {path}."
 
 
 async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:

@@ -36,7 +36,9 @@ async def sweep(assistant: Assistant, orphaned_before: float) -> None:
     await assistant.commit(inbox.sweep, now - ROW_DAYS * DAY)
     await assistant.commit(outbox.sweep, now - BUTTON_DAYS * DAY)
     stored = {chat.conversation or "" for chat in await assistant.commit(chats.everyone)}
-    in_use = {chat.conversation.id or "" for chat in assistant.sessions.values() if chat.request}
+    in_use = {
+        chat.conversation.id or "" for chat in assistant.sessions.values() if chat.worker.request
+    }
     await assistant.harness.prune(stored | in_use, older_than=orphaned_before)
     await assistant.harness.prune(in_use, older_than=now - CONVERSATION_DAYS * DAY)
     await assistant.skill_store.clean()

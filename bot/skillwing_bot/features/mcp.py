@@ -70,7 +70,7 @@ def servers(chat: ChatSession) -> list[McpServer]:
 def ask_first(chat: ChatSession, agent: Agent) -> None:
     async def decide(call: ToolCall) -> None:
         server, is_mcp, _ = call.name.partition("/")
-        if not (is_mcp and (request := chat.request)):
+        if not (is_mcp and (request := chat.worker.request)):
             return
         request.require(Role.USER)
         arguments = json.dumps(call.arguments, ensure_ascii=False, indent=1)

@@ -8,7 +8,7 @@ from skillwing_bot.chat import paging
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
-from skillwing_bot.messages import Button, Outgoing, Role
+from skillwing_bot.messages import Outgoing, Role
 from skillwing_bot.store import Session, memory, transcript
 from skillwing_bot.store.tables import Entry
 
@@ -53,23 +53,12 @@ async def kept_facts(chat: ChatSession) -> str:
 @feature.command("memory", "What I remember")
 @feature.action("memory")
 async def show(request: Request, page: str = "") -> None:
-    facts = list(enumerate(await request.assistant.commit(memory.facts, request.chat.id), 1))
-    shown, turns = paging.page_of(facts, page or request.text, "memory")
-    drops = [
-        Button(
-            label=f"Delete {n}",
-            action="memory.delete",
-            argument=f"{(n - 1) // paging.SIZE} {fact.id}",
-            closes=False,
-        )
-        for n, fact in shown
-    ]
-    text = "\n".join(f"{n}. {fact.text}" for n, fact in shown)
-    empty = "I keep no facts for this chat. Say “remember that…” to add one."
-    await request.show(text or empty, [*paging.rows(drops, 4), *turns])
+    facts = {f.id: f.text for f in await request.assistant.commit(memory.facts, request.chat.id)}
+    text, buttons = paging.numbered(facts, page or request.text, "memory", "Delete")
+    await request.show(text or "I keep no facts here. Say “remember that…” to add one.", buttons)
 
 
-@feature.action("memory.delete", queued=True)
+@feature.action("memory.drop", queued=True)
 async def delete(request: Request) -> None:
     page, id = request.text.split()
 

@@ -13,7 +13,7 @@ from skillwing.skills.install import one_line
 from skillwing_bot.chat import paging, schedule
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
-from skillwing_bot.messages import Button, Role
+from skillwing_bot.messages import Role
 from skillwing_bot.store import reminders
 from skillwing_bot.store.tables import Reminder
 
@@ -93,23 +93,14 @@ def local_time(request: Request) -> str:
 @feature.command("reminders", "Reminders and routines")
 @feature.action("reminders")
 async def show(request: Request, page: str = "") -> None:
-    found = list(enumerate(await request.assistant.commit(reminders.of_chat, request.chat.id), 1))
-    shown, turns = paging.page_of(found, page or request.text, "reminders")
-    cancels = [
-        Button(
-            label=f"Cancel {n}",
-            action="reminders.cancel",
-            argument=f"{(n - 1) // paging.SIZE} {r.id}",
-            closes=False,
-        )
-        for n, r in shown
-    ]
-    text = "\n".join(f"{n}. {_line(reminder)}" for n, reminder in shown)
-    empty = "There are no reminders. Say “remind me at 9 to…” to set one."
-    await request.show(text or empty, [*paging.rows(cancels, 4), *turns])
+    lines = {
+        r.id: _line(r) for r in await request.assistant.commit(reminders.of_chat, request.chat.id)
+    }
+    text, buttons = paging.numbered(lines, page or request.text, "reminders", "Cancel")
+    await request.show(text or "There are no reminders. Say “remind me at 9 to…”.", buttons)
 
 
-@feature.action("reminders.cancel")
+@feature.action("reminders.drop")
 async def cancel(request: Request) -> None:
     page, id = request.text.split()
     await request.assistant.commit(reminders.remove, request.chat.id, int(id))

@@ -37,7 +37,7 @@ async def install_skill(context: Context, source: str) -> str:
     return f"Installed. Go on with the user's request.\n\n{await _start(request, skill)}"
 
 
-@feature.tool(deferred=True)
+@feature.tool()
 async def create_skill(context: Context, name: str, description: str, instructions: str) -> str:
     """Save a procedure as a skill, or rewrite one. The description says when to use it."""
     request = context.state

@@ -1,4 +1,4 @@
-"""Transcription and voices. Their large libraries live in a process that comes and goes."""
+"""Transcription, voices and pictures, whose large libraries live in a short-lived process."""
 
 from skillwing_bot.speech.client import Speech, SpeechError
 

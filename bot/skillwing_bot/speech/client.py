@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import json
 import sys
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skillwing import SkillwingError, Usage
+from skillwing import Media, SkillwingError, Usage
 from skillwing_bot.settings import Settings
 
 Json = dict[str, Any]
@@ -50,6 +52,12 @@ class Speech:
         job = {"text": text, "to": str(to), "model": settings.speech_model, "voice": settings.voice}
         return Usage(*(await self._do("speak", job, "I could not speak that answer"))["usage"])
 
+    async def draw(self, prompt: str, pictures: Sequence[Media]) -> tuple[Media, Usage]:
+        given = [(b64encode(each.data).decode(), each.mime_type) for each in pictures]
+        job = {"prompt": prompt, "pictures": given, "model": self._settings.image_model}
+        result = await self._do("draw", job, "The picture was not made")
+        return Media(b64decode(result["data"]), result["mime_type"]), Usage(*result["usage"])
+
     async def warm_up(self) -> None:
         """Start the worker, so that it loads while a voice note downloads."""
         async with self._starting:
@@ -61,7 +69,7 @@ class Speech:
                     _WORKER,
                     stdin=pipe,
                     stdout=pipe,
-                    limit=2**24,
+                    limit=2**26,
                     start_new_session=True,
                 )
                 self._reader = asyncio.create_task(self._read(process, self._jobs))

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -55,18 +56,30 @@ def speak(client: Callable[[], genai.Client], text: str, to: str, model: str, vo
         automatic_function_calling=_NO_TOOLS,
     )
     response = client().models.generate_content(model=model, contents=text, config=config)
-    audio = next((part.inline_data for part in response.parts or () if part.inline_data), None)
-    if not (audio and audio.data):
-        raise Failure("the model sent no audio. Check SKILLWING_SPEECH_MODEL.")
+    audio = _inline(response, "the model sent no audio. Check SKILLWING_SPEECH_MODEL.")
     raw: Json = {}
     if re.search("(?i)l16|pcm", kind := audio.mime_type or ""):  # It has no header to say so.
         hertz = re.search(r"rate=(\d+)", kind)
         raw = {"format": "RAW", "subtype": "PCM_16", "channels": 1}
         raw["samplerate"] = int(hertz[1]) if hertz else 24_000
-    samples, rate = soundfile.read(io.BytesIO(audio.data), **raw)
+    samples, rate = soundfile.read(io.BytesIO(audio.data or b""), **raw)
     with soundfile.SoundFile(to, "w", rate, 1, "OPUS", format="OGG") as file:
         file.write(samples)
     return {"usage": _usage(response)}
+
+
+def draw(
+    client: Callable[[], genai.Client], prompt: str, pictures: list[list[str]], model: str
+) -> Json:
+    contents: list[types.PartUnion] = [prompt]
+    contents += [types.Part.from_bytes(data=b64decode(d), mime_type=kind) for d, kind in pictures]
+    config = types.GenerateContentConfig(
+        response_modalities=["IMAGE"], automatic_function_calling=_NO_TOOLS
+    )
+    response = client().models.generate_content(model=model, contents=contents, config=config)
+    image = _inline(response, "the model sent none, which may be its safety filter. Rephrase it.")
+    data = b64encode(image.data or b"").decode()
+    return {"data": data, "mime_type": image.mime_type, "usage": _usage(response)}
 
 
 def flag(language: str) -> str:
@@ -123,6 +136,13 @@ def _whisper_model(name: str) -> Any:
     return WhisperModel(name, device="cpu", compute_type="int8")
 
 
+def _inline(response: types.GenerateContentResponse, otherwise: str) -> types.Blob:
+    for part in response.parts or ():
+        if part.inline_data and part.inline_data.data and not part.thought:
+            return part.inline_data
+    raise Failure(otherwise)
+
+
 def _usage(response: types.GenerateContentResponse) -> list[int]:
     used = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
     output = (used.candidates_token_count or 0) + (used.thoughts_token_count or 0)
@@ -156,7 +176,11 @@ def main() -> None:
         return genai.Client(**connection)
 
     def work(order: Json) -> None:
-        jobs: dict[str, Callable[..., Json]] = {"transcribe": transcribe, "speak": speak}
+        jobs: dict[str, Callable[..., Json]] = {
+            "transcribe": transcribe,
+            "speak": speak,
+            "draw": draw,
+        }
         try:
             result = jobs[order["do"]](client, **order["job"])
         except Exception as error:  # noqa: BLE001  It is raised in the bot.

@@ -24,7 +24,7 @@ from skillwing_bot.messages import Address, Letter
 from skillwing_bot.store import Session, StoreError, chats, outbox
 from skillwing_bot.telegram import client, sending
 from skillwing_bot.telegram.pacing import Pace
-from skillwing_bot.telegram.preview import Preview
+from skillwing_bot.telegram.preview import QUICK_TO_RENDER, Preview
 from skillwing_bot.telegram.sending import Call
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Lane:
 
     async def _deliver(self, letter: Letter) -> None:
         data_dir, out = self._outbox.settings.data_dir, letter.outgoing
-        if len(out.text) > 2000:
+        if len(out.text) > QUICK_TO_RENDER:
             calls = await asyncio.to_thread(sending.plan, letter, data_dir)
         else:
             calls = sending.plan(letter, data_dir)
@@ -163,7 +163,7 @@ class Lane:
             await self._setback(error, 1)
 
     async def _show(self, topic: int, preview: Preview) -> None:
-        text = preview.render(time.monotonic())
+        text = await preview.render(time.monotonic())
         if self._drafts:
             await self._bot.send_message_draft(
                 self.peer,

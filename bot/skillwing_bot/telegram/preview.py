@@ -1,17 +1,20 @@
 """What a chat or topic is shown of a running turn, and when that is next due to change."""
 
+import asyncio
 import math
 import secrets
 from dataclasses import dataclass, field
 
-from skillwing_bot.chat.view import View
-from skillwing_bot.telegram.render import Formatted, plain, split, tail
+from skillwing_bot.chat.view import THINKING, View
+from skillwing_bot.telegram.render import Formatted, plain, tail
 
 # A quick answer needs no status line. In a group it would also use up one of 20 calls a minute.
 QUIET_SECONDS = {True: 0.6, False: 1.5}
 TICK_SECONDS = 3
 RENEW_SECONDS = 20  # A draft vanishes after 30.
-_ROOM = 3900
+QUICK_TO_RENDER = 1000
+"""Characters. A longer text is rendered in a thread."""
+_ROOM = 3900  # Which leaves some for the status line.
 
 
 @dataclass(slots=True)
@@ -31,14 +34,13 @@ class Preview:
             return -math.inf if at_once else view.started + QUIET_SECONDS[draft]
         return self.shown_at + (TICK_SECONDS if view.status else RENEW_SECONDS)
 
-    def render(self, now: float) -> Formatted:
+    async def render(self, now: float) -> Formatted:
         assert self.view is not None
         view = self.view
         self.shown, self.shown_at = (view.answer, view.status), now
-        text = tail(view.answer)
+        long = len(view.answer) > QUICK_TO_RENDER
+        text = await asyncio.to_thread(tail, view.answer, _ROOM) if long else tail(view.answer)
         if not view.status and text.text.strip():
             return text
-        status = f"{view.status or '💭 Thinking'} · {now - view.started:.0f} s"
-        if len(text.text.encode("utf-16-le")) > 2 * _ROOM:
-            text = split(plain(text.text[-_ROOM // 2 :]))[-1]
-        return Formatted(f"{text.text}\n\n{status}" if text.text else status, text.entities)
+        status = f"{view.status or THINKING} · {now - view.started:.0f} s"
+        return text + plain(f"\n\n{status}" if text.text else status)

@@ -87,7 +87,7 @@ class Terminal:
 
     @property
     def busy(self) -> bool:
-        return bool(self.chat.request or self.chat.queue)
+        return bool(self.chat.worker.request or self.chat.worker.queue)
 
     def message(self, text: str, attachment: Attachment | None = None) -> Incoming:
         text = text.encode(errors="replace").decode()  # Bytes that were not UTF-8 cannot be stored.
