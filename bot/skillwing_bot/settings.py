@@ -119,7 +119,9 @@ class Settings(BaseSettings):
         None, description="A folder for the owner's private chat to work in."
     )
     telegram_api_url: Url = Field(
-        "https://api.telegram.org", description="The root of a self-hosted Bot API server."
+        "https://api.telegram.org",
+        description="The root of a self-hosted Bot API server. With --local, mount its files "
+        "at the same path.",
     )
     data_dir: Place = Field(
         default_factory=lambda: platformdirs.user_data_path("skillwing"),

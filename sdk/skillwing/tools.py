@@ -115,7 +115,10 @@ def dispatcher(schemas: Iterable[ToolSchema]) -> ToolSchema:
     The harness has `retriever:expand_tools` for this, but it fails on any tool with parameters.
     """
     lines = "\n".join(f"{s.name}({_sketch(s.parameters)}): {s.description}" for s in schemas)
-    properties = {"name": {"type": "string"}, "arguments": {"type": "object"}}
+    properties = {
+        "name": {"type": "string"},
+        "arguments": {"type": "object", "additionalProperties": True},
+    }
     parameters = {"type": "object", "properties": properties, "required": ["name", "arguments"]}
     return ToolSchema(DISPATCHER, f"Call one of these tools:\n{lines}", json.dumps(parameters))
 

@@ -241,3 +241,12 @@ async def test_a_file_that_a_proxy_refuses_holds_up_nothing(user, telegram):
     telegram.fail("sendDocument", 413, times=99)
     await user.sends("/export")
     await user.sees("could not send chat.md")
+
+
+async def test_a_token_revoked_while_polling_is_named(bot, telegram):
+    await bot.spawn()
+    telegram.swap_token("8000000002:AAotherotherotherotherotherotherothe")
+    await User(telegram, 7).sends("This ends the open poll.")
+
+    assert "TELEGRAM_BOT_TOKEN" in await bot.printed("rejected")
+    assert await bot.process.wait() == 1

@@ -119,11 +119,11 @@ class Worker:
 
     async def _rest(self) -> bool:
         """Keep the conversation open for a while. True if there is work again."""
-        self._assistant.rests(self, True)
+        self._assistant.rests(self._chat, True)
         try:
             await self._sleep(self._assistant.settings.idle_seconds)
         finally:
-            self._assistant.rests(self, False)
+            self._assistant.rests(self._chat, False)
         return bool(self.queue)
 
     async def _wait_for_the_rest(self) -> None:

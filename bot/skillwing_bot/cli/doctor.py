@@ -4,7 +4,9 @@ import argparse
 import asyncio
 import difflib
 import os
+import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -156,6 +158,9 @@ async def _sandbox(settings: Settings) -> str:
 async def _git(settings: Settings) -> str:
     if not (path := shutil.which("git")):
         raise Fault("git is not on the PATH, and skills from repositories need it. Install git.")
+    said = await asyncio.to_thread(subprocess.check_output, [path, "--version"], text=True)
+    if [*map(int, re.findall(r"\d+", said)[:2])] < [2, 32]:
+        raise Fault(f"{said.strip()} ignores the settings that keep a fetch safe. Install 2.32+.")
     return path
 
 

@@ -1,5 +1,6 @@
 """/model: the live models, and switching this chat to one."""
 
+import re
 from difflib import get_close_matches
 
 from skillwing import SkillwingError
@@ -10,6 +11,7 @@ from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Button, Role
 
 feature = Feature()
+_NO_CHAT = re.compile("-(tts|image|transcribe)")  # The service lists them like any other.
 
 
 @feature.command("model", "Choose the model", role=Role.OWNER, queued=True)
@@ -33,7 +35,8 @@ async def switch(request: Request) -> None:
 @feature.action("models", role=Role.OWNER)
 async def show(request: Request) -> None:
     settings = request.assistant.settings
-    page, turns = paging.page_of(await catalogue.list_models(settings), request.text, "models")
+    chatting = [m for m in await catalogue.list_models(settings) if not _NO_CHAT.search(m)]
+    page, turns = paging.page_of(chatting, request.text, "models")
     buttons = [[Button(label=name, action="model", argument=name)] for name in page]
     await request.show(
         f"This chat uses {request.chat.record.model or settings.gemini_model}.", buttons + turns

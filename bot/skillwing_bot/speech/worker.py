@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import cache
@@ -97,10 +98,13 @@ def _gemini(
     client: genai.Client, path: Path, mime_type: str, model: str
 ) -> tuple[str, str, list[int]]:
     audio: types.Part | types.File
-    if path.stat().st_size <= INLINE_BYTES:
+    if path.stat().st_size <= INLINE_BYTES or client.vertexai:  # Vertex AI takes no uploads.
         audio = types.Part.from_bytes(data=path.read_bytes(), mime_type=mime_type)
     else:
         audio = client.files.upload(file=path, config={"mime_type": mime_type})
+        while audio.state == types.FileState.PROCESSING:
+            time.sleep(1)
+            audio = client.files.get(name=audio.name or "")
     config = types.GenerateContentConfig(
         response_mime_type="application/json",
         response_json_schema=SCHEMA,

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 from telegram import Bot, User
-from telegram.error import InvalidToken, RetryAfter, TelegramError
+from telegram.error import EndPointNotFound, InvalidToken, RetryAfter, TelegramError
 from telegram.request import HTTPXRequest
 
 from skillwing import SkillwingError
@@ -87,7 +87,10 @@ async def bot_name(settings: Settings) -> str:
 async def call(bot: Bot, method: str, fields: dict[str, Any], **timeouts: Any) -> Any:
     """A method's result as JSON. The library's own methods fail over any message in it that they
     cannot parse: a whole batch of updates, or a send that was carried out."""
-    return await bot.do_api_request(method, fields, **timeouts)
+    try:
+        return await bot.do_api_request(method, fields, **timeouts)
+    except EndPointNotFound:  # Which is its name here for a 401 too.
+        raise InvalidToken from None
 
 
 def cause(bot: Bot, error: Exception) -> str:

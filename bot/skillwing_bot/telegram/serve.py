@@ -23,7 +23,7 @@ from skillwing_bot.telegram.outbox import Outbox
 log = logging.getLogger(__name__)
 DELIVERY_GRACE_SECONDS = 2
 MENU_SIZE = 100
-MENU_BYTES = 5000  # Telegram refuses a large menu well before it has 100 commands.
+MENU_BYTES = 4000  # Telegram refuses a large menu well before it has 100 commands.
 
 
 async def serve(settings: Settings, features: Feature) -> None:

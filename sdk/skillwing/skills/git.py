@@ -22,7 +22,7 @@ from skillwing.skills.errors import SkillError
 _MAX_OUTPUT = 16 << 20
 _SAFE = {
     "core.hooksPath": os.devnull,
-    "core.fsmonitor": "false",
+    "core.fsmonitor": "",
     "core.askPass": "",
     "credential.helper": "",
     "fetch.unpackLimit": "1",
