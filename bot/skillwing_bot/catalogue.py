@@ -50,7 +50,7 @@ async def _get(url: str, headers: dict[str, str]) -> dict[str, Any]:
             response = await client.get(url, headers=headers)
     except httpx.HTTPError as error:
         raise errors.Unreachable(str(error) or type(error).__name__) from error
-    if response.status_code in (401, 403) or "API_KEY_INVALID" in response.text or "API key" in response.text:
+    if response.status_code in (401, 403) or (response.is_error and "API key" in response.text):
         raise errors.KeyRejected
     try:
         return dict(response.raise_for_status().json())
