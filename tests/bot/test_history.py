@@ -174,7 +174,7 @@ async def test_a_summary_in_flight_does_not_outlive_forget(bot, owner, model, mo
     monkeypatch.setattr(history, "KEPT_VERBATIM", 10)
     await bot.start()
     go = asyncio.Event()
-    model.reply = lambda request: waits(go) + says("zebrafish")
+    model.reply = lambda request: waits(go) + says(f"Summary of {request.prompt}")
     await talk(owner, model, "zebrafish")
     await talk(owner, model, "second")
     await model.request("Summarise this chat")

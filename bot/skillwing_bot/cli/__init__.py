@@ -4,6 +4,7 @@ Such a module has `configure(parser)` and `async run(args, settings) -> int`, it
 """
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -22,6 +23,8 @@ COMMANDS = {
 
 
 def main() -> None:
+    # What is imported lives for good, so the default of 700 wastes a fifth of start-up.
+    gc.set_threshold(50_000)
     parser = argparse.ArgumentParser(
         prog="skillwing", description="A Telegram assistant that finds and learns skills."
     )
@@ -49,6 +52,8 @@ def main() -> None:
     except BrokenPipeError:  # As in `skillwing skills list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        gc.freeze()  # Or Python goes through it all again as it exits.
 
 
 def _version() -> str:

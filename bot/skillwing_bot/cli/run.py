@@ -20,15 +20,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 async def run(args: argparse.Namespace, settings: Settings) -> int:
     settings = await first_start.complete(settings, telegram=True)
     logs.configure(settings)
-    # What is imported now lives for good, so collecting garbage meanwhile is wasted time.
-    gc.disable()
     with _hidden("httpx._main", "cryptography"):  # httpx's command line, and Telegram Passport.
         from skillwing_bot.features import everything
         from skillwing_bot.telegram.serve import serve
 
         features = everything()
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(2000)
     serving = asyncio.create_task(serve(settings, features))
 
     def stop() -> None:
