@@ -81,8 +81,11 @@ async def request_bytes(prepare, skills):
         prepare(stage)
         stage.add_skills(skills)
         await stage.spawn()
-        await stage.turn(stage.owner)
-        return next(filter(last_marker, stage.model.requests)).size
+        await stage.owner.sends(f"hi {marker()}")
+        await stage.owner.sees()  # A rival can fail with so many skills, and then has no figure.
+        return next(
+            (request.size for request in stage.model.requests if last_marker(request)), None
+        )
 
 
 async def burst(stage):
