@@ -131,7 +131,11 @@ async def measure(prepare, samples):
 
 async def load(seconds, chats=1000, rate=25):
     async with staged() as stage:
-        stage.model.reply = lambda request: waits(1) + echo(request)
+        # Every marker, because the messages of a chat that is behind become one turn.
+        stage.model.reply = lambda request: (
+            waits(1)
+            + says(" ".join(MARKER.findall(request.prompt.rpartition("</earlier>")[2])), " done")
+        )
         await stage.spawn()
         await stage.turn(stage.owner)
         people, sent, peak, began = [stage.person() for _ in range(chats)], {}, 0, time.monotonic()

@@ -250,3 +250,13 @@ async def test_a_token_revoked_while_polling_is_named(bot, telegram):
 
     assert "TELEGRAM_BOT_TOKEN" in await bot.printed("rejected")
     assert await bot.process.wait() == 1
+
+
+def test_drafts_stay_within_forty_in_thirty_seconds_and_first_words_go_at_once():
+    pace, times = Pace(overall(), group=False), [0.0]
+    pace.sent(0, draft=True)
+    assert pace.draft(first_words=True) < 0 < pace.draft()
+    for turn in range(200):
+        times.append(max(times[-1] + 0.3, pace.draft(first_words=turn % 3 > 0)))
+        pace.sent(times[-1], draft=True)
+    assert min(b - a for a, b in zip(times, times[40:], strict=False)) >= 30

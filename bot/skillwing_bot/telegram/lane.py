@@ -143,7 +143,10 @@ class Lane:
         if not preview.view:
             await self._remove(topic)
             return
-        allowed = self._pace.draft() if self._drafts else self._pace.edited_preview()
+        pace = self._pace
+        allowed = (
+            pace.draft(first_words=preview.first_words) if self._drafts else pace.edited_preview()
+        )
         if (wait := max(due, allowed) - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):

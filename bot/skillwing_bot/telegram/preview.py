@@ -26,6 +26,12 @@ class Preview:
     shown: tuple[str, str | None] | None = None
     shown_at: float = -math.inf
 
+    @property
+    def first_words(self) -> bool:
+        return bool(
+            self.view and self.view.answer.strip() and not (self.shown and self.shown[0].strip())
+        )
+
     def due(self, *, draft: bool) -> float:
         if not (view := self.view):
             return -math.inf if self.message_id else math.inf

@@ -5,7 +5,7 @@ import re
 import shutil
 import uuid
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -34,6 +34,9 @@ class Harness:
         self._storage = self.folder / "conversations"
         self._process: HarnessProcess | None = None
         self._changing = asyncio.Lock()
+        # When agents come faster than the harness can serve them, they wait outside it. Inside,
+        # each would take memory and slow the rest, so that ever more would pile up.
+        self._opening = asyncio.Semaphore(3)
         self._holders = 0
         self._opened = WeakValueDictionary[str, HarnessConversation]()
 
@@ -72,7 +75,9 @@ class Harness:
             raise ConversationError(f"Another agent has {conversation} open. Close that one first.")
         config = outgoing.config(spec, conversation, self._storage / conversation)
         alone = any(server.command for server in spec.mcp_servers)
-        opened = await (self._open_alone if alone else self._open_shared)(spec, config)
+        # A slow MCP server must not keep others waiting.
+        async with nullcontext() if spec.mcp_servers else self._opening:
+            opened = await (self._open_alone if alone else self._open_shared)(spec, config)
         self._opened[conversation] = opened
         return opened
 
