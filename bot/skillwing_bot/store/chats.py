@@ -2,16 +2,19 @@
 
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, select, text, update
 
 from skillwing_bot.messages import Address
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Admitted, Chat, Inbox, Preference, Setting
+
+_AT = select(Chat).filter_by(peer=bindparam("peer"), topic=bindparam("topic"))
 
 
 def at(session: Session, address: Address) -> Chat:
     """The chat at an address, created if it is new."""
-    found = select(Chat).where(Chat.peer == address.peer, Chat.topic == address.topic)
-    if not (chat := session.exec(found).first()):
+    if not (chat := session.exec(_AT, params=address._asdict()).first()):
         session.add(chat := Chat(peer=address.peer, topic=address.topic))
         session.flush()
     return chat
@@ -22,7 +25,7 @@ def everyone(session: Session) -> list[Chat]:
 
 
 def change(session: Session, chat_id: int, **fields: Any) -> None:
-    session.exec(update(Chat).where(col(Chat.id) == chat_id).values(**fields))
+    quick.update(session, "chat", [chat_id], **fields)
 
 
 def move(session: Session, old: int, new: int) -> None:
@@ -51,7 +54,7 @@ def erase(session: Session, chat_id: int, after: int, keep: str) -> None:
 
 
 def preferences(session: Session, chat_id: int) -> dict[str, str]:
-    rows = session.exec(select(Preference).where(Preference.chat_id == chat_id))
+    rows = quick.run(session, "select key, value from preference where chat_id = ?", chat_id)
     return {row.key: row.value for row in rows}
 
 
@@ -66,6 +69,7 @@ def prefer(session: Session, chat_id: int, key: str, value: str | None) -> None:
         session.merge(Preference(chat_id=chat_id, key=key, value=value))
     elif row := session.get(Preference, (chat_id, key)):
         session.delete(row)
+    session.flush()  # `preferences` reads past the ORM.
 
 
 def setting(session: Session, key: str) -> str | None:

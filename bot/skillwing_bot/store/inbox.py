@@ -1,5 +1,6 @@
 """Messages that were accepted. A row is open until its answer or explanation is in the outbox."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from sqlmodel import Session, col, delete, func, select, update
 
 from skillwing_bot.messages import Address, Incoming
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Chat, Inbox
 
 
@@ -25,16 +27,15 @@ class Row:
 
 
 def has(session: Session, key: str | None) -> bool:
-    return bool(key and session.exec(select(Inbox.id).where(Inbox.key == key)).first())
+    return bool(key and quick.run(session, "select 1 from inbox where key = ?", key).first())
 
 
 def add(
     session: Session, chat_id: int, key: str | None, incoming: Incoming, turn: int | None = None
 ) -> Row:
-    stored = Inbox(key=key, chat_id=chat_id, payload=_json(incoming), turn=turn)
-    session.add(stored)
-    session.flush()
-    return Row(stored.id, incoming, turn)
+    new = {"at": time.time(), "done": False, "attempts": 0, "effects": [], "turn": turn}
+    id = quick.insert(session, "inbox", key=key, chat_id=chat_id, payload=_json(incoming), **new)
+    return Row(id, incoming, turn)
 
 
 def add_handled(session: Session, chat_id: int, key: str | None) -> None:
@@ -48,7 +49,7 @@ def open_rows(session: Session) -> list[tuple[Address, Row]]:
 
 
 def change(session: Session, /, rows: Sequence[Row], **fields: Any) -> None:
-    session.exec(update(Inbox).where(col(Inbox.id).in_([r.id for r in rows])).values(**fields))
+    quick.update(session, "inbox", [row.id for row in rows], **fields)
 
 
 def rewrite(session: Session, row: Row) -> None:

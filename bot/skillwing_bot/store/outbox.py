@@ -1,10 +1,12 @@
 """Messages that are decided but not yet delivered, and the buttons under them."""
 
 import secrets
+import time
 
-from sqlmodel import Session, col, delete, func, select, update
+from sqlmodel import Session, col, delete, func, select
 
 from skillwing_bot.messages import Button, Letter, Outgoing
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Chat, Menu, Outbox
 
 
@@ -15,9 +17,9 @@ def add(session: Session, chat: Chat, outgoing: Outgoing) -> Letter:
         buttons = [button.model_dump_json() for row in outgoing.buttons for button in row]
         session.add(Menu(token=token, chat_id=chat.id, buttons=buttons, only=outgoing.only))
     payload = outgoing.model_dump_json(exclude_defaults=True)
-    session.add(stored := Outbox(chat_id=chat.id, payload=payload, menu=token))
-    session.flush()
-    letter = Letter(stored.id, chat.address, outgoing, token)
+    fields = {"chat_id": chat.id, "payload": payload, "menu": token, "parts_sent": 0}
+    id = quick.insert(session, "outbox", at=time.time(), **fields)
+    letter = Letter(id, chat.address, outgoing, token)
     session.info.setdefault("letters", []).append(letter)
     return letter
 
@@ -36,12 +38,11 @@ def oldest(session: Session) -> float | None:
 
 
 def progress(session: Session, letter: Letter) -> None:
-    found = update(Outbox).where(col(Outbox.id) == letter.id)
-    session.exec(found.values(parts_sent=letter.parts_sent))
+    quick.update(session, "outbox", [letter.id], parts_sent=letter.parts_sent)
 
 
 def remove(session: Session, letter: Letter) -> None:
-    session.exec(delete(Outbox).where(col(Outbox.id) == letter.id))
+    quick.run(session, "delete from outbox where id = ?", letter.id)
 
 
 def pressed(session: Session, chat_id: int, token: str, index: int) -> tuple[Menu, Button] | None:

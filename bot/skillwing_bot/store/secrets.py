@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlmodel import Session, col, delete, select
 
 from skillwing_bot.messages import Incoming
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Secret
 
 AWAITED_SECONDS = 24 * 3600
@@ -46,6 +47,8 @@ def take(session: Session, chat_id: int, incoming: Incoming) -> Secret | None:
 
     A sentence, or a paste too long for one message, is taken but not stored: it stays awaited.
     """
+    if not quick.run(session, "select 1 from secret where chat_id = ?", chat_id).first():
+        return None
     now = time.time()
     for secret in session.exec(select(Secret).where(Secret.chat_id == chat_id)).all():
         awaited = secret.value is None and now - secret.at < AWAITED_SECONDS

@@ -1,20 +1,23 @@
 """Tokens used, by chat and UTC day."""
 
-from sqlalchemy.dialects.sqlite import insert
 from sqlmodel import Session, func, select
 
 from skillwing import Usage
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Spend
 
 EVERYONE = 0
 """The chat id under which the sum of all chats is kept."""
+_ADD = """
+    insert into spend (day, chat_id, input, output, cached) values (?, ?, ?, ?, ?)
+    on conflict (day, chat_id) do update set input = input + excluded.input,
+        output = output + excluded.output, cached = cached + excluded.cached
+"""
 
 
 def add(session: Session, day: str, chat_id: int, usage: Usage) -> None:
-    counts = {"input": usage.input, "output": usage.output, "cached": usage.cached}
-    session.connection().execute(
-        _ADD, [{"day": day, "chat_id": id} | counts for id in (chat_id, EVERYONE)]
-    )
+    for id in (chat_id, EVERYONE):
+        quick.run(session, _ADD, day, id, usage.input, usage.output, usage.cached)
 
 
 def used(session: Session, chat_id: int, since: str) -> Usage:
@@ -25,9 +28,3 @@ def used(session: Session, chat_id: int, since: str) -> Usage:
 
 def totals(session: Session, day: str) -> dict[int, int]:
     return {s.chat_id: s.input + s.output for s in session.exec(select(Spend).filter_by(day=day))}
-
-
-_NEW = insert(Spend)
-_ADD = _NEW.on_conflict_do_update(
-    set_={n: getattr(Spend, n) + _NEW.excluded[n] for n in ("input", "output", "cached")}
-)

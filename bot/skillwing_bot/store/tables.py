@@ -20,7 +20,7 @@ def _chat(**options: Any) -> Any:
     return Field(foreign_key="chat.id", ondelete="CASCADE", **options)
 
 
-# Lambdas, because pydantic inspects a factory for every row, and that is slow for a built-in.
+# Lambdas, because pydantic inspects a factory for each row, and that is slow for a built-in.
 def _now() -> Any:
     return Field(default_factory=lambda: time.time())
 

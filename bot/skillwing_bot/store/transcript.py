@@ -1,25 +1,35 @@
 """What was said in each chat. A harness conversation is only a cache of this."""
 
 import re
+import time
 from collections.abc import Iterator
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, select, text
 
+from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Entry, Speaker
+
+_SINCE = (
+    select(Entry)
+    .where(Entry.chat_id == bindparam("chat"), col(Entry.id) > bindparam("after"))
+    .order_by(col(Entry.id).desc())
+    .limit(bindparam("limit"))
+)
 
 
 def add(
     session: Session, chat_id: int, speaker: Speaker, text: str, turn: int | None = None
 ) -> int:
-    session.add(entry := Entry(chat_id=chat_id, speaker=speaker, text=text, turn=turn))
-    session.flush()
-    return entry.id
+    fields = {"chat_id": chat_id, "speaker": speaker, "text": text, "turn": turn}
+    return quick.insert(session, "entry", at=time.time(), **fields)
 
 
 def since(session: Session, chat_id: int, after: int, limit: int = 2000) -> list[Entry]:
     """The newest `limit` entries after the one with the id `after`, oldest first."""
-    found = select(Entry).where(Entry.chat_id == chat_id, Entry.id > after)
-    return list(session.exec(found.order_by(col(Entry.id).desc()).limit(limit)))[::-1]
+    return list(session.exec(_SINCE, params={"chat": chat_id, "after": after, "limit": limit}))[
+        ::-1
+    ]
 
 
 def page(session: Session, chat_id: int, after: int, limit: int) -> list[Entry]:
@@ -63,7 +73,7 @@ def _queries(query: str) -> Iterator[str]:
 
 def move_notes(session: Session, chat_id: int, after: int, before: int) -> None:
     """Put the notes between two entries at the end."""
-    between = (Entry.chat_id == chat_id, Entry.id > after, Entry.id < before)
-    for note in session.exec(select(Entry).where(*between, Entry.speaker == "note")).all():
+    between = "from entry where chat_id = ? and id > ? and id < ? and speaker = 'note'"
+    for note in quick.run(session, f"select id, text {between}", chat_id, after, before).all():
         add(session, chat_id, "note", note.text)
-        session.delete(note)
+        quick.run(session, "delete from entry where id = ?", note.id)
