@@ -5,9 +5,11 @@ import psutil
 import pytest
 
 from skillwing.testing import calls, hangs, says, waits
-from skillwing_bot.chat import conversation, history
+from skillwing_bot.chat import assistant, conversation, history
 from skillwing_bot.features import housekeeping
+from tests.standins.bot import FRIEND
 from tests.standins.git import skill_text, write_files
+from tests.standins.user import User
 
 
 async def talk(user, model, text, *first):
@@ -188,3 +190,16 @@ async def test_a_summary_in_flight_does_not_outlive_forget(bot, owner, model, mo
 
     await talk(owner, model, "again")
     assert bot.sql("select * from chat where summary like '%zebrafish%'") == []
+
+
+async def test_open_conversations_are_bounded_and_reopen_whole(user, bot, model, monkeypatch):
+    monkeypatch.setattr(assistant, "OPEN_CONVERSATIONS", 1)
+    await talk(user, model, "the word is quince")
+    await talk(User(bot.telegram, FRIEND), model, "hello")
+    [harness] = bot.harnesses()
+
+    await bot.until(
+        lambda: len({f.path for f in harness.open_files() if f.path[-3:] == ".db"}) == 1
+    )
+
+    assert "quince" in (await talk(user, model, "which word?")).turns[0].text

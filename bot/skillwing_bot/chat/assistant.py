@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-OPEN_CONVERSATIONS = 64
+OPEN_CONVERSATIONS = 16
 """Beyond this many, the quietest are closed early. A running turn's never is."""
 STAGGER_SECONDS = 0.015
 FINISH_SECONDS = 5
