@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from errno import ENOSYS, EPERM
 
 import psutil
 import pytest
@@ -250,3 +251,25 @@ async def test_declared_packages_are_installed_once_and_read_only(box, tmp_path,
     again = await run_script(box, tmp_path, {"a.py": code + "open(tiny.__file__, 'a')"})
     assert "installed" in again
     assert "PermissionError" in again
+
+
+@pytest.mark.parametrize(
+    ("names", "code"),
+    [
+        ("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", EPERM),
+        ("mq_open mq_unlink add_key request_key keyctl perf_event_open bpf userfaultfd", EPERM),
+        ("syslog ioprio_set", EPERM),
+        ("io_uring_setup openat2 452", ENOSYS),  # 452 is fchmodat2, on every architecture.
+        ("fchown fchownat", 0),
+    ],
+)
+async def test_calls_that_landlock_does_not_cover_never_reach_the_kernel(box, names, code):
+    import pyseccomp
+
+    numbers = [int(n) if n.isdigit() else pyseccomp.resolve_syscall(0, n) for n in names.split()]
+    # The kernel itself would answer these arguments with EINVAL, EFAULT or EBADF.
+    attempt = "ctypes.get_errno() if c.syscall(n, *[ctypes.c_long(-1)] * 6) else 0"
+    result = await box.run(
+        python(f"c = ctypes.CDLL(None, use_errno=True); print([{attempt} for n in {numbers}])")
+    )
+    assert str(result) == str([code] * len(numbers))
