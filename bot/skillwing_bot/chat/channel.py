@@ -6,6 +6,9 @@ from typing import Protocol
 from skillwing_bot.chat.view import View
 from skillwing_bot.messages import Address, Attachment, Letter
 
+MAX_UPLOAD = 50_000_000
+"""The bytes in a file that is sent."""
+
 
 class Channel(Protocol):
     def serves(self, address: Address) -> bool:

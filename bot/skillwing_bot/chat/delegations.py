@@ -20,6 +20,7 @@ from skillwing.managed import (
     Task,
     TaskLost,
 )
+from skillwing_bot.chat.channel import MAX_UPLOAD
 from skillwing_bot.messages import Outgoing
 from skillwing_bot.store import Session, chats, outbox, transcript
 
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 KEY = "managed"
 MAX_FILES = 10
-MAX_UPLOAD = 50_000_000
 RETRY_SECONDS = 60
 CANCELLED = "The remote task was cancelled."
 

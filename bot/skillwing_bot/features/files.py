@@ -10,12 +10,12 @@ from secrets import token_hex
 
 from skillwing import MAX_MEDIA_BYTES, Media, Refused
 from skillwing.sandbox import Sandbox
+from skillwing_bot.chat.channel import MAX_UPLOAD
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.messages import Outgoing
 
 feature = Feature()
-MAX_BYTES = 50 * 10**6
 MAX_PHOTO_BYTES = 10**7
 _PHOTOS = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -59,7 +59,7 @@ async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:
     def copy(to: Path) -> None:
         nonlocal size
         with sandbox.open(path) as source:
-            if not 0 < (size := os.fstat(source.fileno()).st_size) <= MAX_BYTES:
+            if not 0 < (size := os.fstat(source.fileno()).st_size) <= MAX_UPLOAD:
                 raise Refused(f"{path} has {size:,} bytes, and Telegram takes 1 byte to 50 MB.")
             with to.open("wb") as target:
                 shutil.copyfileobj(source, target)

@@ -17,10 +17,10 @@ from skillwing.managed import (
     NotFound,
     Source,
 )
+from skillwing_bot.chat.channel import MAX_UPLOAD
 from skillwing_bot.chat.delegations import (
     KEY,
     MAX_FILES,
-    MAX_UPLOAD,
     Delegations,
     Job,
     State,

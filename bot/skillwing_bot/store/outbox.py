@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from sqlmodel import Session, col, delete, func, select
+from sqlmodel import Session, col, delete, select
 
 from skillwing_bot.messages import Button, Letter, Outgoing
 from skillwing_bot.store import quick
@@ -30,11 +30,6 @@ def pending(session: Session) -> list[Letter]:
         Letter(o.id, chat.address, Outgoing.model_validate_json(o.payload), o.menu, o.parts_sent)
         for chat, o in found
     ]
-
-
-def oldest(session: Session) -> float | None:
-    """When the oldest undelivered Telegram message was written."""
-    return session.exec(select(func.min(Outbox.at)).join(Chat).where(Chat.peer != 0)).one()
 
 
 def progress(session: Session, letter: Letter) -> None:

@@ -97,6 +97,9 @@ def cause(bot: Bot, error: Exception) -> str:
     return str(error).replace(bot.token, "***").rstrip(". ")
 
 
-def delay(error: RetryAfter) -> float:
+def delay(error: Exception, failures: int) -> float:
+    """Seconds until the next try: what Telegram asked for, or else longer after each failure."""
+    if not isinstance(error, RetryAfter):
+        return min(30, 0.25 * 2.0 ** min(failures, 7))
     wait = error.retry_after
     return wait.total_seconds() if isinstance(wait, timedelta) else wait

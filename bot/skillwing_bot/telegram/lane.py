@@ -15,7 +15,6 @@ from telegram.error import (
     ChatMigrated,
     Forbidden,
     InvalidToken,
-    RetryAfter,
     TelegramError,
 )
 
@@ -126,9 +125,7 @@ class Lane:
         if isinstance(error, ChatMigrated):
             await self._outbox.move(self.peer, error.new_chat_id)
             return
-        wait = min(30, 0.25 * 2 ** min(failures, 7))
-        if isinstance(error, RetryAfter):
-            wait = client.delay(error)
+        wait = client.delay(error, failures)
         reason = client.cause(self._bot, error)
         log.warning("Sending to chat %d waits %g s: %s", self.peer, wait, reason)
         self._pace.block(time.monotonic() + wait)

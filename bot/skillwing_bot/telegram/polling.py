@@ -39,10 +39,9 @@ async def poll(bot: Bot, gate: Gate, heartbeat: Heartbeat) -> None:
 
 async def _recover(bot: Bot, error: Exception, failures: int) -> float:
     """Say what went wrong, mend it if we can, and return the seconds to wait."""
-    wait = min(30, 0.25 * 2 ** min(failures, 7))
+    wait = client.delay(error, failures)
     match error:
         case RetryAfter():
-            wait = client.delay(error)
             log.warning("Telegram asks us to wait %g s before polling again", wait)
         case Conflict() if "webhook" in error.message.lower():
             log.warning("A webhook is set for this bot. Removing it, to poll instead")
