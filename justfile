@@ -46,7 +46,7 @@ settings:
 
 # Write pins.txt from pyproject.toml; add --upgrade for the newest versions
 pins *args:
-    uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+    uv pip compile --quiet --universal --python-version 3.14 --no-annotate \
         --custom-compile-command "./run pins" pyproject.toml --group dev --output-file pins.txt "$@"
 
 # List these commands

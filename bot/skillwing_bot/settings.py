@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
@@ -25,7 +25,6 @@ from skillwing import (
     Vertex,
 )
 
-T = TypeVar("T")
 ENV_FILE = Path(".env")
 DATABASE_FILE = "skillwing.db"
 _FIXED_PREFIXES = ("telegram_", "gemini_", "google_", "antigravity_")
@@ -79,7 +78,7 @@ def _host_token(pair: SecretStr) -> SecretStr:
     return pair
 
 
-Commas = Annotated[list[T], NoDecode, BeforeValidator(_split)]
+type Commas[T] = Annotated[list[T], NoDecode, BeforeValidator(_split)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Url = Annotated[str, AfterValidator(_url)]
 Place = Annotated[Path, AfterValidator(_place)]
@@ -151,8 +150,21 @@ class Settings(BaseSettings):
     )
     persona: str = Field("", description="Added to the model's instructions in every chat.")
 
-    chat_budget: Count = Field(5_000_000, description="Tokens that one chat may use in a UTC day.")
+    chat_budget: Count = Field(
+        5_000_000,
+        description="Tokens a UTC day for one private chat or group, with all its topics.",
+    )
     total_budget: Count = Field(25_000_000, description="Tokens for all chats in a UTC day.")
+    disk_quota_mb: Count = Field(
+        2048, description="MiB of files for one private chat or group, with all its topics."
+    )
+    chat_commands: Count = Field(
+        2, description="Commands that run at once in one private chat or group."
+    )
+    total_commands: Count | None = Field(
+        None,
+        description="Commands that run at once in all chats. By default, by the machine's memory.",
+    )
     model_calls: Count = Field(30, description="Model calls in a turn before it asks to go on.")
     stall_seconds: Seconds = Field(120, description="Silence from the model that ends a turn.")
     turn_seconds: Seconds = Field(900, description="The longest a turn may run.")

@@ -5,7 +5,7 @@ import copy
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, aclosing, nullcontext
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, overload
 
 from skillwing.capabilities import Capability, McpServer, Subagent
 from skillwing.equipment import Equipment
@@ -24,7 +24,6 @@ from skillwing.skills import Skill, SkillLibrary, SkillSet
 from skillwing.tools import Tool
 from skillwing.turn import Turn
 
-T = TypeVar("T")
 Part = str | Media | Path
 
 
@@ -97,7 +96,7 @@ class Agent(Hooks):
     @overload
     async def ask(self, *prompt: Part, context: str = "") -> Reply[None]: ...
     @overload
-    async def ask(self, *prompt: Part, output: type[T], context: str = "") -> Reply[T]: ...
+    async def ask[T](self, *prompt: Part, output: type[T], context: str = "") -> Reply[T]: ...
     async def ask(self, *prompt: Part, output: Any = None, context: str = "") -> Reply[Any]:
         """Run a turn and return its reply. With `output`, the reply holds a value of that type."""
         async with aclosing(self.stream(*prompt, output=output, context=context)) as events:
@@ -108,7 +107,7 @@ class Agent(Hooks):
 
     async def stream(
         self, *prompt: Part, output: Any = None, context: str = ""
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event]:
         """Run a turn, yielding its events. It ends with exactly one `TurnEnded`, or raises.
 
         The model reads `context` ahead of the prompt; skill hints match only the prompt.
@@ -261,7 +260,7 @@ class Agent(Hooks):
             self._sources.pop(0)
         return self.skills.library
 
-    def _child(self, kind: Subagent | None) -> "Agent":
+    def _child(self, kind: Subagent | None) -> Agent:
         child = Agent(
             instructions=(kind and kind.instructions) or self.instructions,
             model=self.model,

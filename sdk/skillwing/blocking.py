@@ -8,20 +8,18 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Self, overload
 
 from skillwing.agent import Agent, Part
 from skillwing.errors import UsageError
 from skillwing.events import Event, Reply
 from skillwing.skills import Skill
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _THREAD = "skillwing"
 _starting = threading.Lock()
 
 
-def _takes_arguments_of(
+def _takes_arguments_of[**P](
     _: Callable[P, Agent],
 ) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
     return lambda function: function
@@ -58,13 +56,11 @@ class BlockingAgent:
     @overload
     def ask(self, *prompt: Part, context: str = "") -> Reply[None]: ...
     @overload
-    def ask(self, *prompt: Part, output: type[T], context: str = "") -> Reply[T]: ...
+    def ask[T](self, *prompt: Part, output: type[T], context: str = "") -> Reply[T]: ...
     def ask(self, *prompt: Part, output: Any = None, context: str = "") -> Reply[Any]:
         return _run(lambda: self.aio.ask(*prompt, output=output, context=context))
 
-    def stream(
-        self, *prompt: Part, output: Any = None, context: str = ""
-    ) -> Generator[Event, None, None]:
+    def stream(self, *prompt: Part, output: Any = None, context: str = "") -> Generator[Event]:
         events = self.aio.stream(*prompt, output=output, context=context)
         try:
             while event := _run(lambda: anext(events, None)):
@@ -94,7 +90,7 @@ class BlockingAgent:
         _run(self.aio.close)
 
 
-def _run(start: Callable[[], Awaitable[T]]) -> T:
+def _run[T](start: Callable[[], Awaitable[T]]) -> T:
     """Wait for the result. Ctrl-C cancels the work, and is raised once that has cleaned up."""
     if threading.current_thread().name == _THREAD:
         raise UsageError("A hook or async tool cannot block. Use `await agent.aio...` in it.")
@@ -115,7 +111,7 @@ def _run(start: Callable[[], Awaitable[T]]) -> T:
             over.wait()
 
 
-def _submit(
+def _submit[T](
     loop: asyncio.AbstractEventLoop, start: Callable[[], Coroutine[Any, Any, T]]
 ) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(start(), loop)

@@ -42,7 +42,7 @@ class _Shell:
 
 @dataclass(frozen=True)
 class _Subagents:
-    parent: "Agent"
+    parent: Agent
     kinds: dict[str, Subagent | None]
 
     async def invoke_subagent(self, task: str, name: str = GENERAL) -> str:
@@ -63,7 +63,7 @@ async def read_url(url: str) -> str:
     return f"{page.title}\n\n{page.text[:20_000]}"
 
 
-def subagents(parent: "Agent", named: Sequence[Subagent], general: bool) -> Tool:
+def subagents(parent: Agent, named: Sequence[Subagent], general: bool) -> Tool:
     """The tool that runs a subagent. The general one has its parent's tools, but no subagents."""
     kinds: dict[str, Subagent | None] = {subagent.name: subagent for subagent in named}
     lines = [f"{subagent.name}: {subagent.description}" for subagent in named]
@@ -77,7 +77,7 @@ def subagents(parent: "Agent", named: Sequence[Subagent], general: bool) -> Tool
     return Tool(_Subagents(parent, kinds).invoke_subagent, description=description, concurrent=True)
 
 
-async def _delegate(parent: "Agent", kind: Subagent | None, name: str, task: str) -> str:
+async def _delegate(parent: Agent, kind: Subagent | None, name: str, task: str) -> str:
     id, turn = uuid.uuid4().hex[:8], parent._turn
     assert turn is not None
 

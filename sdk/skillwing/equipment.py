@@ -40,7 +40,7 @@ class Equipment:
         if not self.sandbox and (needy := sorted(self._capabilities & _NEED_A_WORKSPACE)):
             raise UsageError(f"{', '.join(needy)} needs a folder to work in. Pass workspace=...")
 
-    def for_subagent(self, kind: Subagent | None) -> "Equipment":
+    def for_subagent(self, kind: Subagent | None) -> Equipment:
         tools = kind.tools if kind else self._tools
         mine: list[Capability | McpServer] = [*self._capabilities, *self._servers]
         capabilities = kind.capabilities if kind else mine
@@ -48,7 +48,7 @@ class Equipment:
         return Equipment(tools, kept, self.sandbox)
 
     async def prepare(
-        self, agent: "Agent", runtime: Runtime, output: Output | None
+        self, agent: Agent, runtime: Runtime, output: Output | None
     ) -> tuple[Spec, dict[str, Tool]]:
         """How the next turn's conversation must be set up, and the tools that are ours to run."""
         tools, native = list(self._tools), set(self._capabilities)
@@ -88,7 +88,7 @@ class Equipment:
         )
         return spec, {tool.name: tool for tool in tools}
 
-    def _builtins(self, agent: "Agent") -> list[Tool]:
+    def _builtins(self, agent: Agent) -> list[Tool]:
         tools, general = [], Capability.SUBAGENTS in self._capabilities
         if self.sandbox and Capability.SHELL in self._capabilities:
             tools.append(builtins.shell(self.sandbox))

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from skillwing.media import Media
-
-T_co = TypeVar("T_co", covariant=True)
 
 Reason = Literal["done", "stopped", "limit"]
 """Why a turn ended. "limit" is the cap on model calls; the next prompt can carry on."""
@@ -24,12 +22,12 @@ class Usage:
     def total(self) -> int:
         return self.input + self.output
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.input + other.input, self.output + other.output, self.cached + other.cached
         )
 
-    def __sub__(self, other: "Usage") -> "Usage":
+    def __sub__(self, other: Usage) -> Usage:
         return self + Usage(-other.input, -other.output, -other.cached)
 
 
@@ -44,11 +42,11 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Reply(Generic[T_co]):
+class Reply[T]:
     """A finished turn. `output` is the validated result when a type was asked for."""
 
     text: str
-    output: T_co
+    output: T
     usage: Usage
     reason: Reason
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 from skillwing.errors import Refused
 from skillwing.events import Reply, ToolCall, ToolEnded
@@ -14,12 +14,10 @@ from skillwing.tools import settled
 
 log = logging.getLogger(__name__)
 
-E = TypeVar("E")
-F = TypeVar("F", bound=Callable[[Any], object])
-Decide = Callable[[E], E | Awaitable[E | None] | None]
+type Decide[E] = Callable[[E], E | Awaitable[E | None] | None]
 
 
-class Deciders(Generic[E]):
+class Deciders[E]:
     """A decorator that adds a deciding hook.
 
     Each hook in turn returns a replacement, returns None to change nothing, or raises `Refused`.
@@ -62,15 +60,15 @@ class Hooks:
         self._observers: dict[str, list[Callable[[Any], object]]] = defaultdict(list)
 
     @overload
-    def on(self, event: type | str) -> Callable[[F], F]: ...
+    def on[F: Callable[[Any], object]](self, event: type | str) -> Callable[[F], F]: ...
     @overload
-    def on(self, event: type[E], observer: Callable[[E], object]) -> None: ...
+    def on[E](self, event: type[E], observer: Callable[[E], object]) -> None: ...
     @overload
     def on(self, event: str, observer: Callable[[Any], object]) -> None: ...
     def on(self, event: type | str, observer: Callable[[Any], object] | None = None) -> Any:
         """Watch an event, given as its class, as its name (`"tool_started"`) or as `"*"`."""
 
-        def add(function: F) -> F:
+        def add[F: Callable[[Any], object]](function: F) -> F:
             self._observers[event if isinstance(event, str) else event_name(event)].append(function)
             return function
 

@@ -48,7 +48,7 @@ class Media:
         object.__setattr__(self, "mime_type", _RENAMED.get(self.mime_type, self.mime_type))
 
     @classmethod
-    def read(cls, path: Path) -> "Media":
+    def read(cls, path: Path) -> Media:
         guessed = _SUFFIXES.get(path.suffix.lower()) or mimetypes.guess_type(path)[0]
         mime_type = guessed or f"a file like {path.name}"
         try:

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import (
@@ -29,13 +29,12 @@ from pydantic_core import to_json
 from skillwing.errors import UsageError
 from skillwing.events import ToolCall
 
-S = TypeVar("S")
 DISPATCHER = "use_tool"
 _THREAD = "skillwing-call"
 
 
 @dataclass(frozen=True)
-class ToolContext(Generic[S]):
+class ToolContext[S]:
     """Given to a tool that has a parameter of this type. The model never sees it."""
 
     state: S

@@ -42,10 +42,10 @@ class Turn:
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         publish: Callable[[Event], Awaitable[None]],
         output: Output | None = None,
-        parent: "Turn | None" = None,
+        parent: Turn | None = None,
         subagent: str | None = None,
     ) -> None:
         self.agent, self.output, self.subagent = agent, output, subagent

@@ -86,7 +86,7 @@ async def test_everyday_tools_work(box):
         # Only the filter refuses this one. Older kernels have nothing else against it.
         python("open('mine', 'w'); os.open('mine', os.O_RDONLY | os.O_TRUNC)"),
         python("socket.socketpair(type=socket.SOCK_DGRAM)"),
-        python("os.memfd_create('uncounted')"),
+        python("assert ctypes.CDLL(None).memfd_create(b'uncounted', 0) >= 0"),
     ],
     ids=lambda command: str(command)[-50:],
 )
@@ -108,7 +108,9 @@ async def test_access_lists_cannot_stand_in_for_a_mode(box):
         "prlimit --pid {pid} --nofile=99",
         "renice -n 5 -p {pid}",
         "python3 -c 'import fcntl, os; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {pid})'",
-        "python3 -c 'import os, signal; signal.pidfd_send_signal(os.pidfd_open({pid}), 0)'",
+        # pidfd_open and pidfd_send_signal, by number: not every build of Python has them.
+        "python3 -c 'import ctypes; call = ctypes.CDLL(None).syscall; "
+        "assert call(424, call(434, {pid}, 0), 0, None, 0) == 0'",
         "kill -0 $PPID",
     ],
 )

@@ -74,7 +74,7 @@ def _is_backup(path: Path) -> bool:
     try:
         with tarfile.open(path) as archive:
             return getattr(archive.next(), "name", None) == DATABASE_FILE
-    except (tarfile.TarError, EOFError):
+    except tarfile.TarError, EOFError:
         return False
 
 

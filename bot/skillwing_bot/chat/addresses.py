@@ -16,7 +16,7 @@ _PUNCTUATION = ".,;:!?)'*"
 
 
 class Addresses:
-    def __init__(self, chat: "ChatSession") -> None:
+    def __init__(self, chat: ChatSession) -> None:
         self._chat = chat
         self._seen: dict[str, None] = {}
 

@@ -27,7 +27,7 @@ KEPT = "agy.conversation"
 """The preference with the conversation's id and the last entry that it knows."""
 
 
-def _runtime(chat: "ChatSession") -> Agy:
+def _runtime(chat: ChatSession) -> Agy:
     settings = chat.assistant.settings
     return Agy(
         chat.folder / "agy",
@@ -44,7 +44,7 @@ def _runtime(chat: "ChatSession") -> Agy:
 class AgyConversation(Conversation):
     """Not a cache: it lasts until /reset, and one that cannot be resumed is an error."""
 
-    def __init__(self, chat: "ChatSession") -> None:
+    def __init__(self, chat: ChatSession) -> None:
         super().__init__(chat)
         self._denied: list[str] = []
 

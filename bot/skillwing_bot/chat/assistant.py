@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from skillwing import Harness, SkillLibrary, SkillwingError
 from skillwing.sandbox import probe
@@ -24,8 +24,6 @@ from skillwing_bot.store import Database, Session, StoreError, chats, inbox, out
 from skillwing_bot.store.tables import Chat
 
 log = logging.getLogger(__name__)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 OPEN_CONVERSATIONS = 16
 """Beyond this many, the quietest are closed early. A running turn's never is."""
@@ -105,7 +103,7 @@ class Assistant:
         await self.library.refresh()
         self.menu_changed.set()
 
-    async def try_commit(
+    async def try_commit[**P, T](
         self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a transaction, and deliver the letters it wrote even if the caller is cancelled."""
@@ -121,7 +119,7 @@ class Assistant:
 
         return await asyncio.shield(run())
 
-    async def commit(
+    async def commit[**P, T](
         self, change: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """As `try_commit`, but it outwaits a full disk, because the work in hand would be lost."""
@@ -132,7 +130,7 @@ class Assistant:
                 log.error("%s", error)
                 await asyncio.sleep(2)
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run in the background until shutdown. A failure is logged."""
         task = asyncio.create_task(work, name=getattr(work, "__qualname__", None))
         self._tasks.add(task)

@@ -34,7 +34,7 @@ def today() -> str:
 
 
 class Budget:
-    def __init__(self, assistant: "Assistant") -> None:
+    def __init__(self, assistant: Assistant) -> None:
         self._assistant = assistant
         self._day = ""
         self._used: Counter[int] = Counter()
@@ -45,19 +45,19 @@ class Budget:
         self._used = Counter(await self._assistant.db.run(spending.totals, self._day))
         self.total = int(await self._assistant.db.run(chats.setting, KEY) or self.total)
 
-    def limits(self, chat: "ChatSession") -> list[tuple[str, int, int]]:
+    def limits(self, chat: ChatSession) -> list[tuple[str, int, int]]:
         """Each budget that applies: its scope, what is used of it today, and its size."""
         if self._day != today():
             self._day, self._used = today(), Counter()
         own = int(chat.preferences.get(KEY) or self._assistant.settings.chat_budget)
         return [("chat", self._used[chat.id], own), ("total", self._used[EVERYONE], self.total)]
 
-    def check(self, chat: "ChatSession") -> None:
+    def check(self, chat: ChatSession) -> None:
         for scope, used, limit in self.limits(chat):
             if used >= limit:
                 raise OverBudget(scope, used, limit, 0 if chat.is_owners else chat.address.peer)
 
-    def charge(self, session: Session, chat: "ChatSession", usage: Usage) -> None:
+    def charge(self, session: Session, chat: ChatSession, usage: Usage) -> None:
         """Within a transaction: count tokens, and warn when a budget is nearly used."""
         if not usage.total:
             return
@@ -72,7 +72,7 @@ class Budget:
                 text = f"{share:.0%} of {whose} daily token budget is used. See /usage."
                 outbox.add(session, chat.record, Outgoing(text=f"⚠️ {text}"))
 
-    async def set(self, chat: "ChatSession", scope: str, tokens: int) -> None:
+    async def set(self, chat: ChatSession, scope: str, tokens: int) -> None:
         if scope == "chat":
             await chat.prefer(KEY, str(tokens))
         else:

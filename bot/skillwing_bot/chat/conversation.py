@@ -45,7 +45,7 @@ IN_GROUPS = "This is a group. Each message starts with its sender's [name]."
 class Conversation:
     """Only the chat's worker opens and closes the agent."""
 
-    def __init__(self, chat: "ChatSession") -> None:
+    def __init__(self, chat: ChatSession) -> None:
         self._chat, self._assistant = chat, chat.assistant
         self._agent: Agent | None = None
         self._clean = chat.record.conversation

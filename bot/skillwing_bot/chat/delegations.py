@@ -48,18 +48,18 @@ class State(BaseModel):
 class Delegations:
     """Only the holder of a chat's lock changes its `State`."""
 
-    def __init__(self, assistant: "Assistant") -> None:
+    def __init__(self, assistant: Assistant) -> None:
         self._assistant, settings = assistant, assistant.settings
         self.client = ManagedAgents(settings.api_key, settings.google_gemini_base_url)
         self._locks = defaultdict[int, asyncio.Lock](asyncio.Lock)
         self._followers: dict[int, asyncio.Task[None]] = {}
 
-    async def state(self, chat: "ChatSession") -> State:
+    async def state(self, chat: ChatSession) -> State:
         stored = await self._assistant.commit(chats.preferences, chat.id)
         return State.model_validate_json(stored.get(KEY, "{}"))
 
     async def start(
-        self, chat: "ChatSession", job: Job, text: str, sources: Sequence[Source], fresh: bool
+        self, chat: ChatSession, job: Job, text: str, sources: Sequence[Source], fresh: bool
     ) -> None:
         async with self._locks[chat.id]:
             state = await self.state(chat)
@@ -83,7 +83,7 @@ class Delegations:
             await self._save(chat, state, *map(warning, job.task.notices))
             self._follow(chat, job, job.task)
 
-    async def resume(self, chat: "ChatSession") -> None:
+    async def resume(self, chat: ChatSession) -> None:
         async with self._locks[chat.id]:
             await chat.prepare()
             if not (job := (await self.state(chat)).job):
@@ -93,7 +93,7 @@ class Delegations:
             else:
                 await self._settle(chat, None, warning(MayHaveStarted()))
 
-    async def stop(self, chat: "ChatSession", only: int | None = None) -> str:
+    async def stop(self, chat: ChatSession, only: int | None = None) -> str:
         """Cancel the chat's task, provided that `only`, if given, is who asked for it."""
         async with self._locks[chat.id]:
             job = (await self.state(chat)).job
@@ -111,15 +111,15 @@ class Delegations:
             await self._settle(chat, task, note=CANCELLED)
             return CANCELLED
 
-    def unfollow(self, chat: "ChatSession") -> None:
+    def unfollow(self, chat: ChatSession) -> None:
         if follower := self._followers.pop(chat.id, None):
             follower.cancel()
 
-    def _follow(self, chat: "ChatSession", job: Job, task: Task) -> None:
+    def _follow(self, chat: ChatSession, job: Job, task: Task) -> None:
         self.unfollow(chat)
         self._followers[chat.id] = self._assistant.spawn(self._deliver(chat, job, task))
 
-    async def _deliver(self, chat: "ChatSession", job: Job, task: Task) -> None:
+    async def _deliver(self, chat: ChatSession, job: Job, task: Task) -> None:
         try:
             task = await self._wait(chat, task)
         except SkillwingError as error:
@@ -130,7 +130,7 @@ class Delegations:
             await self._settle(chat, task, *messages)
             del self._followers[chat.id]
 
-    async def _wait(self, chat: "ChatSession", task: Task) -> Task:
+    async def _wait(self, chat: ChatSession, task: Task) -> Task:
         told = False
         while True:
             try:
@@ -143,7 +143,7 @@ class Delegations:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _settle(
-        self, chat: "ChatSession", task: Task | None, *messages: Outgoing, note: str = ""
+        self, chat: ChatSession, task: Task | None, *messages: Outgoing, note: str = ""
     ) -> None:
         """End the job, count its tokens and post its result, all or nothing."""
         state = await self.state(chat)
@@ -158,7 +158,7 @@ class Delegations:
 
         await self._assistant.commit(settle)
 
-    async def _save(self, chat: "ChatSession", state: State, *messages: Outgoing) -> None:
+    async def _save(self, chat: ChatSession, state: State, *messages: Outgoing) -> None:
         await self._assistant.commit(_store, chat, state, messages)
 
 
@@ -167,9 +167,7 @@ def require_idle(state: State) -> None:
         raise Refused("A remote task is already running in this chat. Wait for it, or /stop it.")
 
 
-def _store(
-    session: Session, chat: "ChatSession", state: State, messages: Sequence[Outgoing]
-) -> None:
+def _store(session: Session, chat: ChatSession, state: State, messages: Sequence[Outgoing]) -> None:
     chats.prefer(session, chat.id, KEY, state.model_dump_json())
     for message in messages:
         outbox.add(session, chat.record, message)

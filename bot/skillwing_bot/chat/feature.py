@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from skillwing import Agent, Capability, Event, McpServer, SkillwingError, Subagent, Tool
 from skillwing_bot.messages import Button, Role
@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from skillwing_bot.chat.request import Request
     from skillwing_bot.chat.session import ChatSession
 
-F = TypeVar("F", bound=Callable[..., Any])
-Handle = Callable[["Request"], Awaitable[None]]
-H = TypeVar("H", bound=Handle)
+type Handle = Callable[[Request], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +27,7 @@ class Handler:
     description: str = ""
 
 
-class Slot(list[F], Generic[F]):
+class Slot[F: Callable[..., Any]](list[F]):
     """A decorator that collects the functions called at one point."""
 
     def __call__(self, function: F) -> F:
@@ -75,7 +73,7 @@ class Feature:
         self.menu = Slot[Callable[["Assistant"], Iterable[tuple[str, str]]]]()
         """More commands for Telegram's menu, as names and descriptions."""
 
-    def command(
+    def command[H: Handle](
         self, name: str, description: str = "", *, role: Role = Role.USER, queued: bool = False
     ) -> Callable[[H], H]:
         """Without a description it is left out of /help and the menu."""
@@ -86,7 +84,7 @@ class Feature:
 
         return add
 
-    def action(
+    def action[H: Handle](
         self, name: str, *, role: Role = Role.USER, queued: bool = False
     ) -> Callable[[H], H]:
         """What a `Button` with this action does. Its argument arrives as `request.text`."""
@@ -97,7 +95,7 @@ class Feature:
 
         return add
 
-    def tool(
+    def tool[F: Callable[..., Any]](
         self,
         *,
         deferred: bool = False,
@@ -118,7 +116,7 @@ class Feature:
         return [tool for tool, when in self._tools if when(settings)]
 
     @classmethod
-    def of(cls, features: Iterable["Feature"]) -> "Feature":
+    def of(cls, features: Iterable[Feature]) -> Feature:
         """All of them as one."""
         whole = cls()
         for feature in features:

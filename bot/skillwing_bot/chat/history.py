@@ -34,7 +34,7 @@ def fits(entries: Sequence[Line]) -> bool:
     return sum(len(entry.text) for entry in entries) <= MAX_ENTRY
 
 
-async def summarise(chat: "ChatSession") -> None:
+async def summarise(chat: ChatSession) -> None:
     """Fold the older turns into the summary. No turn waits for it, and none needs it."""
     assistant, record = chat.assistant, chat.record
     summary, since = record.summary, record.summarised

@@ -26,7 +26,7 @@ _NOT_AS_A_FILE = Outgoing(
 )
 
 
-async def accept(assistant: "Assistant", arrivals: Sequence[Arrival]) -> None:
+async def accept(assistant: Assistant, arrivals: Sequence[Arrival]) -> None:
     """Commit arrivals whose access was checked, then set their chats to work."""
     depth = Counter({a.address: assistant.queue_depth(a.address) for a in arrivals})
 
@@ -64,7 +64,7 @@ async def accept(assistant: "Assistant", arrivals: Sequence[Arrival]) -> None:
 
 
 async def press(
-    assistant: "Assistant",
+    assistant: Assistant,
     key: str | None,
     address: Address,
     person: Person,

@@ -1,15 +1,13 @@
 """A long list, a phone screen at a time."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from skillwing_bot.messages import Button
 
-T = TypeVar("T")
 SIZE = 8
 
 
-def page_of(
+def page_of[T](
     items: Sequence[T], argument: str, action: str
 ) -> tuple[Sequence[T], list[list[Button]]]:
     """The items of a page, and the buttons to its neighbours. `argument` is `number [rest]`."""

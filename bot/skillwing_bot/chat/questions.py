@@ -4,7 +4,6 @@ import asyncio
 import secrets as random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from skillwing import Refused
 from skillwing_bot.chat.request import Request
@@ -15,7 +14,6 @@ ANSWER = "answer"
 CANCEL_SECRET = "secret.cancel"
 CANCEL_SECRET_BUTTON = Button(label="Cancel", action=CANCEL_SECRET)
 WAIT_MINUTES = 30
-T = TypeVar("T")
 
 
 class Questions:
@@ -95,11 +93,8 @@ class Questions:
             _resolve(answer if chat == chat_id else None, None)
 
 
-K = TypeVar("K")
-
-
 @contextmanager
-def _awaiting(waiting: dict[K, asyncio.Future[T]], key: K) -> Iterator[asyncio.Future[T]]:
+def _awaiting[K, T](waiting: dict[K, asyncio.Future[T]], key: K) -> Iterator[asyncio.Future[T]]:
     answer = waiting[key] = asyncio.get_running_loop().create_future()
     try:
         yield answer
@@ -107,6 +102,6 @@ def _awaiting(waiting: dict[K, asyncio.Future[T]], key: K) -> Iterator[asyncio.F
         waiting.pop(key, None)
 
 
-def _resolve(answer: asyncio.Future[T] | None, value: T) -> None:
+def _resolve[T](answer: asyncio.Future[T] | None, value: T) -> None:
     if answer and not answer.done():
         answer.set_result(value)

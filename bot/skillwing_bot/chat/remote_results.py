@@ -18,7 +18,7 @@ MAX_FILES = 10
 
 
 async def report(
-    client: ManagedAgents, chat: "ChatSession", task: Task, folder: str
+    client: ManagedAgents, chat: ChatSession, task: Task, folder: str
 ) -> list[Outgoing]:
     messages = [warning(task.problem)] if task.problem else []
     if task.text or not task.problem:
@@ -38,7 +38,7 @@ def warning(what: object) -> Outgoing:
 
 
 async def _files(
-    client: ManagedAgents, chat: "ChatSession", task: Task, folder: str
+    client: ManagedAgents, chat: ChatSession, task: Task, folder: str
 ) -> list[Outgoing]:
     if not task.sandbox:
         return []

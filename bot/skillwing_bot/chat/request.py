@@ -24,7 +24,7 @@ _WHO = {Role.USER: "a user whom the owner has let in", Role.OWNER: "the owner"}
 class Request:
     """It has its sender's rights, and settles exactly the inbox rows it was given."""
 
-    def __init__(self, chat: "ChatSession", rows: list[Row]) -> None:
+    def __init__(self, chat: ChatSession, rows: list[Row]) -> None:
         self.chat, self.assistant, self.rows = chat, chat.assistant, rows
         self.id = rows[0].place
         self.sender = rows[0].incoming.sender

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from skillwing import Skill, SkillSet
 from skillwing.sandbox import Sandbox
+from skillwing_bot.chat import folders
 from skillwing_bot.chat.addresses import Addresses
 from skillwing_bot.chat.agy import AgyConversation
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.conversation import Conversation
 from skillwing_bot.chat.worker import Worker
-from skillwing_bot.messages import Address, Incoming, Outgoing
+from skillwing_bot.messages import TERMINAL, Address, Incoming, Outgoing
 from skillwing_bot.store import Session, chats, inbox, on_rollback, outbox, transcript
 from skillwing_bot.store.inbox import Row
 from skillwing_bot.store.tables import Chat
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
 
 
 class ChatSession:
-    def __init__(self, assistant: "Assistant", record: Chat) -> None:
+    def __init__(self, assistant: Assistant, record: Chat) -> None:
         self.assistant, self.record, self.id = assistant, record, record.id
-        self.folder = assistant.settings.data_dir / "chats" / str(record.id)
+        self.folder = folders.of_chat(assistant.settings.data_dir, record)
         self.skills = SkillSet(assistant.library)
         self.skills.visible = lambda skill: assistant.skill_store.visible(skill, str(record.id))
         self.preferences: dict[str, str] = {}
@@ -45,9 +46,21 @@ class ChatSession:
         return self.address.peer in (0, self.assistant.access.owner)
 
     @property
+    def space(self) -> int:
+        """Names the private chat or group that this is, or is a topic of. Limits are a space's."""
+        if self.address == TERMINAL:
+            return self.assistant.access.owner or TERMINAL.peer
+        return self.address.peer
+
+    @property
     def workspace(self) -> Path:
         chosen = self.assistant.settings.telegram_workspace
         return chosen if chosen and self.is_owners else self.folder / "workspace"
+
+    @property
+    def space_peers(self) -> list[int]:
+        """The peers of the chats in its space. The terminal is in the owner's."""
+        return [self.space, TERMINAL.peer] if self.is_owners else [self.space]
 
     def knows(self, skill: Skill) -> bool:
         """Whether the chat may list a skill. `skills` has only those that it can use."""
@@ -122,5 +135,5 @@ class ChatSession:
         await asyncio.shield(self.assistant.spawn(run()))
 
     def _make_folders(self) -> None:
-        for folder in (self.folder.parent, self.folder, self.workspace):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folders.make(self.assistant.settings.data_dir, self.record)
+        self.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)

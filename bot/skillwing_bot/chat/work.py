@@ -99,7 +99,7 @@ async def _attempts(request: Request) -> None:
             except (HarnessDied, ConversationError) as error:
                 log.warning("Chat %d: %s", request.chat.id, error)
                 await request.chat.conversation.lost(error)
-            except (Stalled, EmptyAnswer):
+            except Stalled, EmptyAnswer:
                 # A long skill can silence the model. It gets one more try, with the skill in hand.
                 if not request.skill or request.effects or attempts > 1:
                     raise

@@ -19,7 +19,7 @@ MORE_SECONDS = 1.0
 
 
 class Worker:
-    def __init__(self, chat: "ChatSession") -> None:
+    def __init__(self, chat: ChatSession) -> None:
         self._chat, self._assistant = chat, chat.assistant
         self.queue: deque[Row] = deque()
         self.request: Request | None = None

@@ -33,11 +33,11 @@ feature = Feature()
 tool = partial(feature.tool, when=lambda settings: settings.managed_agents)
 
 MAX_TASK = 8_000
-_running: dict["Assistant", Delegations] = {}
+_running: dict[Assistant, Delegations] = {}
 
 
 @feature.service
-async def serve(assistant: "Assistant") -> None:
+async def serve(assistant: Assistant) -> None:
     if not assistant.settings.managed_agents:
         return
     remote = _running[assistant] = Delegations(assistant)
@@ -138,13 +138,13 @@ async def stop(request: Request) -> str:
 
 
 @feature.status
-async def status(chat: "ChatSession") -> str:
+async def status(chat: ChatSession) -> str:
     remote = _running.get(chat.assistant)
     return "A remote task is running." if remote and (await remote.state(chat)).job else ""
 
 
 @feature.on_forget
-async def forget(chat: "ChatSession") -> None:
+async def forget(chat: ChatSession) -> None:
     if not (remote := _running.get(chat.assistant)):
         return
     await remote.stop(chat)
@@ -170,7 +170,7 @@ async def _sandbox(request: Request, id: str, agent: str = "") -> str:
     return found
 
 
-def _source(chat: "ChatSession", given: str) -> Source:
+def _source(chat: ChatSession, given: str) -> Source:
     target = f"/workspace/{posixpath.basename(given.rstrip('/')).removesuffix('.git')}"
     if "://" in given:
         return (Source.gcs if given.startswith("gs://") else Source.repository)(given, target)

@@ -12,7 +12,7 @@ from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.features.commands import consent
-from skillwing_bot.features.secrets import masked_result
+from skillwing_bot.features.masking import masked_result
 from skillwing_bot.messages import Button, Outgoing, Role
 
 feature = Feature()

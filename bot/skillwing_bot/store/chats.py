@@ -1,5 +1,6 @@
 """Chats, and the small values of a chat or of the whole bot."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import bindparam
@@ -22,6 +23,11 @@ def at(session: Session, address: Address) -> Chat:
 
 def everyone(session: Session) -> list[Chat]:
     return list(session.exec(select(Chat)))
+
+
+def of_peers(session: Session, peers: Sequence[int]) -> list[Chat]:
+    """These private chats or groups, and all their topics."""
+    return list(session.exec(select(Chat).where(col(Chat.peer).in_(peers))))
 
 
 def change(session: Session, chat_id: int, **fields: Any) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Self
 
 from sqlalchemy import StaticPool, create_engine
 from sqlalchemy.exc import DatabaseError, IntegrityError
@@ -19,8 +19,6 @@ from skillwing_bot.settings import DATABASE_FILE
 from skillwing_bot.store import migrate
 from skillwing_bot.store.quick import DRIVER
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _UNDO = "undo"
 
 
@@ -54,7 +52,7 @@ class Database:
         await self._call(self._engine.dispose)
         self._thread.shutdown(wait=False)
 
-    async def run(
+    async def run[**P, T](
         self, function: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `function` in a transaction that is on disk when this returns."""
@@ -89,10 +87,10 @@ class Database:
             driver.execute(f"pragma {pragma}")
         return driver
 
-    async def _call(self, function: Callable[[], T]) -> T:
+    async def _call[T](self, function: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function)
-        except (IntegrityError, sqlite3.IntegrityError):
+        except IntegrityError, sqlite3.IntegrityError:
             raise  # A fault of ours, which no operator can mend and no retry gets past.
         except (DatabaseError, sqlite3.DatabaseError) as error:
             raise StoreError(

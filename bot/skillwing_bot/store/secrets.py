@@ -24,6 +24,10 @@ def of_chat(session: Session, chat_id: int) -> list[Secret]:
     return list(session.exec(found))
 
 
+def to_mask(session: Session, chat_id: int) -> list[str]:
+    return [secret.value or "" for secret in of_chat(session, chat_id)]
+
+
 def count_in(copy: Path) -> int:
     """The secrets in a copy of the database, which may be of an older format."""
     with closing(sqlite3.connect(copy)) as database:
@@ -110,5 +114,5 @@ def _is_whole(long: str) -> bool:
         return False
     try:
         return len(long.split()) == 1 or isinstance(json.loads(long), dict)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False

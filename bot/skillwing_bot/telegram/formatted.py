@@ -21,7 +21,7 @@ class Formatted:
     text: str = ""
     entities: tuple[Entity, ...] = ()
 
-    def __add__(self, other: "Formatted") -> "Formatted":
+    def __add__(self, other: Formatted) -> Formatted:
         shift = units(self.text)
         moved = (replace(entity, offset=entity.offset + shift) for entity in other.entities)
         return Formatted(self.text + other.text, (*self.entities, *moved))

@@ -35,7 +35,7 @@ PREVIEW = "preview"
 
 
 class Lane:
-    def __init__(self, outbox: "Outbox", peer: int) -> None:
+    def __init__(self, outbox: Outbox, peer: int) -> None:
         self._outbox, self._bot, self.peer = outbox, outbox.bot, peer
         self.letters: deque[Letter] = deque()
         self.previews: defaultdict[int, Preview] = defaultdict(Preview)

@@ -30,7 +30,7 @@ class Mentions:
     _passed: list[list[Arrival]] = field(default_factory=list)
     """The parts of the latest messages that were not for the bot. An edit may add the mention."""
 
-    def copy(self) -> "Mentions":
+    def copy(self) -> Mentions:
         return Mentions(dict(self._runs), list(self._passed))
 
     def pick(self, message: Message, arrival: Arrival, me: User) -> list[Arrival]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Outbox:
-    assistant: "Assistant"
+    assistant: Assistant
 
     def __init__(self, bot: Bot, db: Database, settings: Settings) -> None:
         self.bot, self.db, self.settings = bot, db, settings

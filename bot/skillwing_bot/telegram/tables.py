@@ -22,7 +22,9 @@ def table(rows: Sequence[Row], right_aligned: Sequence[bool]) -> list[Run]:
     if not fits or not all(_suits_grid(run) for row in rows for cell in row for run in cell):
         return joined((_block(rows[0], row) for row in rows[1:]), "\n\n") or joined(rows[0], " · ")
     texts.insert(1, ["─" * width for width in widths])
-    lines = (GAP.join(map(_padded, row, widths, right_aligned)).rstrip() for row in texts)
+    lines = (
+        GAP.join(map(_padded, row, widths, right_aligned, strict=True)).rstrip() for row in texts
+    )
     return [Run("\n".join(lines), (Style("pre"),))]
 
 

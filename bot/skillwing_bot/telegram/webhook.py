@@ -33,7 +33,7 @@ async def listen(bot: Bot, gate: Gate, heartbeat: Heartbeat, settings: Settings)
             return web.Response(status=403)
         try:
             update = dict(await request.json())
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return web.Response(status=400, text="That is not an update.")
         try:
             await gate.take([update])

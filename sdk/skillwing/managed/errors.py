@@ -43,7 +43,7 @@ class TaskLost(ManagedError):
 
 
 class TaskFailed(ManagedError):
-    def __init__(self, task: "Task") -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
         super().__init__(task.problem + (f" It last said:\n{task.text}" if task.text else ""))
 

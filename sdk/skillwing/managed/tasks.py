@@ -174,7 +174,7 @@ class Tasks:
     async def _recovering(self, body: dict[str, Any], after: Handles) -> Task:
         try:
             return await self._send(body, after)
-        except (NotFound, RequestRejected):  # Refused outright, so nothing ran.
+        except NotFound, RequestRejected:  # Refused outright, so nothing ran.
             # Google's refusal does not reliably say which of the two is gone.
             alive = Handles(
                 await self._alive("environments", after.sandbox),

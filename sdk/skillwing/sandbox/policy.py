@@ -3,19 +3,17 @@
 import asyncio
 import json
 import os
-import re
 import stat
 import sys
 import tempfile
-from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import quote
 
 from skillwing.errors import Refused, SkillwingError
-from skillwing.sandbox import system
+from skillwing.sandbox import folders, system
+from skillwing.sandbox.masking import masked
 
 _LAUNCHER = Path(__file__).with_name("launcher")
 _SHOWN = 16_000
@@ -197,32 +195,11 @@ async def _launch(order: bytes) -> tuple[bytes, bytes]:
     return output, report
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    """The text without these values, whether plain, in an address or in base64."""
-    forms = {
-        form
-        for value in secrets
-        for form in (value, quote(value, safe=""), b64encode(value.encode()).decode().rstrip("="))
-    }
-    longest_first = sorted(filter(None, forms), key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, longest_first)), "***", text) if longest_first else text
-
-
 def _open(path: Path, flags: int) -> int:
-    """Walk a resolved path one name at a time, following no link."""
-    search = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-    folder = os.open("/", search)
     try:
-        for name in path.parent.parts[1:]:
-            if flags & os.O_CREAT and not os.access(name, os.F_OK, dir_fd=folder):
-                os.mkdir(name, 0o700, dir_fd=folder)
-            folder, parent = os.open(name, search, dir_fd=folder), folder
-            os.close(parent)
-        file = os.open(path.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+        file = folders.open_path(path, flags)
     except OSError as error:
         raise Refused(f"Cannot open {path}: {error.strerror}. Check the path.") from error
-    finally:
-        os.close(folder)
     if not stat.S_ISREG(os.fstat(file).st_mode):
         os.close(file)
         raise Refused(f"{path} is not a regular file. Pack a folder into an archive first.")

@@ -9,14 +9,12 @@ from functools import cache
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from skillwing.skills.errors import SkillError
 
-T = TypeVar("T")
 
-
-async def off_loop(function: Callable[..., T], *args: object) -> T:
+async def off_loop[T](function: Callable[..., T], *args: object) -> T:
     try:
         return await asyncio.to_thread(function, *args)
     except OSError as error:
@@ -47,7 +45,7 @@ def days_untouched(path: Path) -> float:
     return (time.time() - path.stat().st_mtime) / (24 * 3600)
 
 
-def load(kind: type[T], path: Path) -> T:
+def load[T](kind: type[T], path: Path) -> T:
     """Raises ValueError if the file does not hold that type."""
     return cast(T, _adapter(cast(type, kind)).validate_json(path.read_bytes()))
 

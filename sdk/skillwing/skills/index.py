@@ -10,15 +10,13 @@ from dataclasses import asdict
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from skillwing.skills.document import read_document, split_document
 from skillwing.skills.errors import Problem, SkillError
 from skillwing.skills.parse import parse_skill
 from skillwing.skills.skill import Requirements, Skill
 from skillwing.skills.words import spaced
-
-T = TypeVar("T")
 
 # Raise the number when the tables or the parser change, so that old results are not reused.
 _FILE_NAME = "skills-2.sqlite3"
@@ -101,7 +99,7 @@ class Index:
             self._db = db
         return self._db
 
-    def _repairing(self, work: Callable[[], T]) -> T:
+    def _repairing[T](self, work: Callable[[], T]) -> T:
         try:
             try:
                 return work()

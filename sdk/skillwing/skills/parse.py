@@ -78,7 +78,7 @@ def _yaml(text: str) -> object:
     try:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
         return YAMLHandler().load(text, Loader=loader)
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except yaml.YAMLError, ValueError, RecursionError:
         return None
 
 

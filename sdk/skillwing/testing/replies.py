@@ -62,7 +62,7 @@ class Reply:
 
     steps: tuple[Step, ...] = ()
 
-    def __add__(self, other: "Reply") -> "Reply":
+    def __add__(self, other: Reply) -> Reply:
         return Reply(self.steps + other.steps)
 
 

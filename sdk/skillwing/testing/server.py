@@ -3,12 +3,11 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from aiohttp import web
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 
 class LoopbackServer(ABC):
@@ -32,7 +31,7 @@ class LoopbackServer(ABC):
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def wait(self, predicate: Callable[[], T | None], timeout: float | None = 30) -> T:
+    async def wait[T](self, predicate: Callable[[], T | None], timeout: float | None = 30) -> T:
         """Return the predicate's first truthy value, or raise TimeoutError."""
         async with asyncio.timeout(timeout):
             while not (value := predicate()):

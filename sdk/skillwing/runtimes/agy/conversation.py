@@ -33,7 +33,7 @@ _TIMED_OUT = "[agy] print timeout"
 class AgyConversation:
     usable = True
 
-    def __init__(self, agy: "Agy", spec: Spec, record: Record, env: Mapping[str, str]) -> None:
+    def __init__(self, agy: Agy, spec: Spec, record: Record, env: Mapping[str, str]) -> None:
         self._agy, self._spec, self._record, self._env = agy, spec, record, env
         self._records, self._place = Records(agy.folder), agy.folder / record.place
         self._process: Process | None = None

@@ -5,7 +5,7 @@ The harness asks leave for all the calls of a reply at once, and then runs them 
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from skillwing.errors import Refused
 from skillwing.events import ToolCall, ToolEnded
@@ -13,8 +13,6 @@ from skillwing.output import FINISH
 from skillwing.runtimes import Host, Spec
 from skillwing.runtimes.harness import incoming, outgoing
 from skillwing.runtimes.harness.outgoing import Json
-
-T = TypeVar("T")
 
 
 class Calls:
@@ -88,7 +86,7 @@ class Calls:
         if over := self._unfinished.pop(id, None):
             over.set()
 
-    def _start(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def _start[T](self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Tools and approvals take long, and frames must keep flowing meanwhile."""
         self._jobs.append(task := asyncio.create_task(job))
         return task

@@ -30,7 +30,7 @@ class HarnessConversation:
         self.owns_process = False
 
     @classmethod
-    async def open(cls, process: HarnessProcess, spec: Spec, config: Json) -> "HarnessConversation":
+    async def open(cls, process: HarnessProcess, spec: Spec, config: Json) -> HarnessConversation:
         try:
             socket = await connect(
                 process.url,

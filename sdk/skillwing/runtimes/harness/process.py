@@ -43,7 +43,7 @@ class HarnessProcess:
         self._draining = asyncio.create_task(self._drain())
 
     @classmethod
-    async def start(cls, binary: Path, storage: Path, home: Path) -> "HarnessProcess":
+    async def start(cls, binary: Path, storage: Path, home: Path) -> HarnessProcess:
         env = await asyncio.to_thread(_prepare, storage, home)
         pipe = asyncio.subprocess.PIPE
         try:

@@ -17,7 +17,7 @@ from skillwing.runtimes.harness import outgoing
 from skillwing.runtimes.harness.conversation import HarnessConversation
 from skillwing.runtimes.harness.process import HarnessProcess, find_binary
 
-_shared: WeakKeyDictionary[asyncio.AbstractEventLoop, "Harness"] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[asyncio.AbstractEventLoop, Harness] = WeakKeyDictionary()
 
 
 class Harness:
@@ -41,7 +41,7 @@ class Harness:
         self._opened = WeakValueDictionary[str, HarnessConversation]()
 
     @classmethod
-    def shared(cls) -> "Harness":
+    def shared(cls) -> Harness:
         """The harness of the agents in this event loop that were given no runtime."""
         loop = asyncio.get_running_loop()
         if loop not in _shared:

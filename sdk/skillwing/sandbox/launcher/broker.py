@@ -39,7 +39,7 @@ def answer(listener: int, writable: Sequence[str]) -> None:
                 flags = _CONTINUE
         except OSError as error:
             code = -(error.errno or errno.EPERM)
-        except (ValueError, OverflowError, struct.error):
+        except ValueError, OverflowError, struct.error:
             code = -errno.EINVAL
         fcntl.ioctl(listener, _SEND, struct.pack("QqiI", id, 0, code, flags))
 

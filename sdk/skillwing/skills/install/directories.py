@@ -136,7 +136,7 @@ class _Directory:
         except httpx.HTTPError as error:
             raise self.outage("it cannot be reached") from error
 
-    async def _body(self, response: "httpx.Response") -> bytes:
+    async def _body(self, response: httpx.Response) -> bytes:
         if response.status_code != 200:
             asked = response.headers.get("Retry-After", "60" if response.status_code == 429 else "")
             self._quiet_until = time.monotonic() + min(_seconds(asked), 24 * 3600)
@@ -156,7 +156,7 @@ class _Directory:
         return SkillError(f"{self._name} is not available: {cause}. Try again {when}.")
 
 
-def _client() -> "httpx.AsyncClient":
+def _client() -> httpx.AsyncClient:
     import httpx
 
     return httpx.AsyncClient(verify=tls.context(), timeout=None)

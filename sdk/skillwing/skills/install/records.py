@@ -34,7 +34,7 @@ class Origin:
             case "draft":
                 return "written here"
 
-    def is_same_skill(self, other: "Origin") -> bool:
+    def is_same_skill(self, other: Origin) -> bool:
         return (self.kind, self.place, self.path) == (other.kind, other.place, other.path)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
-from typing import TypeVar
 
 from skillwing.skills.disk import off_loop
 from skillwing.skills.errors import SkillError
@@ -17,8 +16,6 @@ from skillwing.skills.install.sources import Offers, Sources
 from skillwing.skills.install.staging import Offer, Staging
 from skillwing.skills.skill import Skill
 from skillwing.text import slug
-
-T = TypeVar("T")
 
 
 class SkillStore:
@@ -197,7 +194,7 @@ class SkillStore:
         """Delete offers and checkouts that have not been touched for a week."""
         await off_loop(self._staging.clean)
 
-    async def _edit(self, change: Callable[[Manifest], T]) -> T:
+    async def _edit[T](self, change: Callable[[Manifest], T]) -> T:
         def edit() -> T:
             with self._shelf.editing() as manifest:
                 return change(manifest)
