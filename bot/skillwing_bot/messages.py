@@ -112,6 +112,10 @@ class Outgoing(BaseModel, frozen=True):
     reply_to: int | None = None
     final: bool = False
     """It ends a turn, and takes the place of the live view."""
+    asker: int | None = None
+    """It is an answer to this person's message, so their /stop ends what is not sent yet."""
+    reminder: int | None = None
+    """The one-off reminder that it delivers, which is put back if the chat has blocked the bot."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,7 @@ def spelled(incoming: Incoming, address: Address, file: str = "") -> str:
 
 async def answered(request: Request, reply: Reply[None], calls: Sequence[Usage]) -> None:
     chat, text = request.chat, reply.text.strip()
-    messages = [Outgoing(text=reply.text, markdown=True)] if text else []
+    messages = [_answer(request, reply.text)] if text else []
     if reply.reason == "limit":
         notice = f"I paused at the limit of {request.assistant.settings.model_calls} model calls."
         go_on = Button(label="Continue", action=CONTINUE)
@@ -68,7 +68,8 @@ async def stopped(request: Request) -> None:
             transcript.add(session, chat.id, "assistant", told, request.id)
         request.bill(session)
 
-    await request.settle(*[Outgoing(text=partial, markdown=True)] * bool(partial), also=record)
+    messages = [_answer(request, partial)] if partial else []
+    await request.settle(*messages, also=record)
 
 
 async def failed(request: Request, error: Exception) -> None:
@@ -110,6 +111,10 @@ async def failed(request: Request, error: Exception) -> None:
 
 def listed(effects: Sequence[str]) -> str:
     return "\n".join(f"• {effect}" for effect in effects)
+
+
+def _answer(request: Request, text: str) -> Outgoing:
+    return Outgoing(text=text, markdown=True, asker=request.sender.id)
 
 
 def _with_effects(request: Request, text: str) -> str:

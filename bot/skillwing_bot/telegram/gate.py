@@ -66,6 +66,7 @@ class Gate:
         elif query := update.callback_query:
             await self._press(key, query)
         elif change := update.my_chat_member:
+            await self._outbox.set_blocked(change.chat.id, not _is_in(change.new_chat_member))
             await self._joined(change)
         return []
 
@@ -89,6 +90,8 @@ class Gate:
         if self._access.role(sender, address) is Role.STRANGER:
             log.info("Ignored user %d in chat %d, who is not allowed", sender.id, address.peer)
             return []
+        if not edited:  # A reaction can arrive as an edit, and says nothing about a block.
+            await self._outbox.set_blocked(address.peer, False)
         return self._mentions.pick(message, Arrival(key, address, incoming), me)
 
     async def _press(self, key: str, query: CallbackQuery) -> None:

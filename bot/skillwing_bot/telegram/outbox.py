@@ -8,7 +8,7 @@ from telegram import Bot
 from skillwing_bot.chat.view import View
 from skillwing_bot.messages import TERMINAL, Address, Attachment, Letter
 from skillwing_bot.settings import Settings
-from skillwing_bot.store import Database, chats
+from skillwing_bot.store import Database, chats, reminders
 from skillwing_bot.telegram import downloads, pacing
 from skillwing_bot.telegram.lane import PREVIEW, Lane
 
@@ -23,9 +23,12 @@ class Outbox:
         self.bot, self.db, self.settings = bot, db, settings
         self.everyone = pacing.overall()
         self._lanes: dict[int, Lane] = {}
+        self._blocked: set[int] = set()
+        self._blocking = asyncio.Lock()
 
     async def open(self) -> None:
         """Take over the previews that the last run left, to finish or delete them."""
+        self._blocked = await self.db.run(reminders.paused_peers)
         for address, message_id in await self.db.run(chats.preferring, PREVIEW):
             self._lane(address).previews[address.topic].message_id = int(message_id)
 
@@ -59,6 +62,16 @@ class Outbox:
 
     async def download(self, attachment: Attachment) -> bytes:
         return await downloads.download(self.bot, attachment)
+
+    async def set_blocked(self, peer: int, blocked: bool) -> None:
+        """Pause the reminders of a chat that has blocked or removed the bot, or resume them."""
+        if blocked and not self.assistant.access.allows(peer):
+            return  # Nothing is stored about a stranger.
+        async with self._blocking:
+            if blocked != (peer in self._blocked):
+                await self.db.run(reminders.set_paused, peer, blocked)
+                self._blocked ^= {peer}
+                self.assistant.reminders_changed.set()
 
     async def move(self, old: int, new: int) -> None:
         """A group has a new id. Letters for either go by the same lane."""

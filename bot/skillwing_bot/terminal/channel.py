@@ -76,6 +76,9 @@ class Terminal:
             if letter.outgoing.final:
                 self.show(TERMINAL, None)
 
+    async def stop_answers(self, address: Address, asker: int | None) -> bool:
+        return False  # An answer is printed all at once.
+
     def show(self, address: Address, view: View | None) -> None:
         self.view = view
         self.on_view()
