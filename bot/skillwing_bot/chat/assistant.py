@@ -16,6 +16,7 @@ from skillwing_bot.chat.channel import Channel, spooled
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.questions import Questions
 from skillwing_bot.chat.session import ChatSession
+from skillwing_bot.chat.spaces import Spaces
 from skillwing_bot.messages import Address, Letter
 from skillwing_bot.settings import Settings
 from skillwing_bot.skills import open_skills
@@ -43,6 +44,7 @@ class Assistant:
         self.access = Access(db, settings.telegram_chat_id)
         self.questions = Questions()
         self.budget = Budget(self)
+        self.spaces = Spaces(settings)
         self.harness = Harness(
             settings.data_dir / "harness", binary=settings.antigravity_harness_path
         )
@@ -95,8 +97,11 @@ class Assistant:
         return len(self.sessions[address].worker.queue) if address in self.sessions else 0
 
     async def sandbox_fault(self) -> str | None:
-        """Why commands cannot be confined on this machine, or None. It is tried once."""
-        self._probe = self._probe or self.spawn(probe())
+        """Why commands cannot be confined on this machine, or None. Only success is remembered."""
+        last = self._probe
+        if last and last.done() and (last.cancelled() or last.result()):
+            self._probe = None
+        self._probe = self._probe or self.spawn(_probe_sandbox())
         return await asyncio.shield(self._probe)
 
     async def skills_changed(self) -> None:
@@ -198,3 +203,11 @@ class Assistant:
         if not task.cancelled() and (error := task.exception()):
             expected = isinstance(error, SkillwingError)
             log.error("%s failed: %s", task.get_name(), error, exc_info=None if expected else error)
+
+
+async def _probe_sandbox() -> str | None:
+    try:
+        return await probe()
+    except Exception as error:
+        log.exception("The sandbox could not be tested")
+        return f"Testing it failed: {error}. I test it again at the next command or /status."
