@@ -15,7 +15,13 @@ class Channel(Protocol):
         """The bot and a terminal can share a data folder, each minding only its own chats."""
 
     def deliver(self, letter: Letter) -> None:
-        """Send a committed letter, after those before it, and then remove it from the outbox."""
+        """Send a committed letter, after those before it, and then remove it from the outbox.
+
+        One with the id 0 is in no database, and is sent even if the database is damaged.
+        """
+
+    async def stop_answers(self, address: Address, asker: int | None) -> bool:
+        """Drop what is unsent of the answers to one person, or to anyone. True if there was any."""
 
     def show(self, address: Address, view: View | None) -> None:
         """Show a turn in progress, or nothing. Only the newest view matters."""

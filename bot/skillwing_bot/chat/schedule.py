@@ -1,6 +1,8 @@
 """Firing reminders and routines. Each fires in the transaction that moves it on, so only once."""
 
 import asyncio
+import logging
+import math
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -10,14 +12,20 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from skillwing import Refused
+from skillwing_bot.chat import clock_changes
 from skillwing_bot.chat.assistant import Assistant
+from skillwing_bot.chat.clock_changes import LATE_SECONDS, next_run
+from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.messages import Address, Incoming, Outgoing, Person, Role
-from skillwing_bot.store import Session, outbox, reminders, transcript
-from skillwing_bot.store.tables import Reminder
+from skillwing_bot.store import Session, StoreError, outbox, reminders, transcript
+from skillwing_bot.store.reminders import SET_ASIDE, Memo
+from skillwing_bot.store.tables import Chat, Reminder
 
-LATE_SECONDS = 60
+log = logging.getLogger(__name__)
 MIN_INTERVAL_MINUTES = 5
-_LOOK_AHEAD = 60  # Looking again this often follows a clock that is set, or a machine that slept.
+BAD_SCHEDULE = (CronSimError, ValueError, TypeError, LookupError, OverflowError, OSError)
+"""What a stored time, cron expression or zone raises when it is not one."""
+_LOOK_AHEAD = 10  # Looking again this often follows a clock that is set, or a machine that slept.
 
 
 def following(cron: str, zone: str, after: float) -> float:
@@ -39,43 +47,89 @@ def spelt(moment: float, zone: str) -> str:
 
 
 async def keep(assistant: Assistant) -> None:
+    known_offset = math.inf  # The clock may have been set while the bot was down.
     while True:
         assistant.reminders_changed.clear()
-        wake = time.time() + _LOOK_AHEAD
+        now, started = time.time(), time.monotonic()
+        if abs(now - started - known_offset) > LATE_SECONDS:
+            await assistant.commit(_follow_the_clock, assistant, now)
+            known_offset = now - started
+        wake = now + _LOOK_AHEAD
         for address, reminder in await assistant.commit(reminders.due_before, wake):
-            if reminder.due > time.time():
+            if reminder.due > now:
                 wake = min(wake, reminder.due)
             elif assistant.channel.serves(address):
-                await _fire(assistant, address, reminder)
+                await _fire_or_set_aside(assistant, address, reminder, now)
         with suppress(TimeoutError):
-            async with asyncio.timeout(wake - time.time()):
+            async with asyncio.timeout(wake - now - (time.monotonic() - started)):
                 await assistant.reminders_changed.wait()
 
 
-async def _fire(assistant: Assistant, address: Address, reminder: Reminder) -> None:
-    chat, now = await assistant.chat(address), time.time()
+def _follow_the_clock(session: Session, assistant: Assistant, now: float) -> None:
+    for chat in reminders.chats_with_any(session):
+        if not assistant.channel.serves(chat.address):
+            continue
+        memos = reminders.memos(session, chat.id)
+        for reminder in reminders.of_chat(session, chat.id):
+            memo = memos.pop(reminder.id, Memo())
+            if reminder.due == SET_ASIDE:
+                continue
+            try:
+                clock_changes.adjust_waiting(session, reminder, memo, now)
+            except BAD_SCHEDULE:
+                log.exception("Reminder %d cannot be scheduled, and is set aside", reminder.id)
+                _set_aside(session, chat, reminder)
+        for id, memo in memos.items():
+            if memo.fired and clock_changes.fired_early(memo, now):
+                reminders.put_back(session, chat.id, id, memo.fired)
+
+
+async def _fire_or_set_aside(
+    assistant: Assistant, address: Address, reminder: Reminder, now: float
+) -> None:
+    chat = await assistant.chat(address)
+    try:
+        await _fire(chat, reminder, now)
+    except StoreError:
+        raise  # The reminder is not to blame.
+    except Exception:
+        log.exception("Reminder %d cannot be fired, and is set aside", reminder.id)
+        await assistant.commit(_set_aside, chat.record, reminder)
+
+
+async def _fire(chat: ChatSession, reminder: Reminder, now: float) -> None:
     creator = Person(id=reminder.creator, name=reminder.creator_name)
-    late = f" (late: it was due {spelt(reminder.due, reminder.zone)})" * (
-        now - reminder.due > LATE_SECONDS
-    )
-    allowed = assistant.access.role(creator, address) >= Role.USER
+    if chat.assistant.access.role(creator, chat.address) < Role.USER:
+        await chat.assistant.commit(reminders.remove, chat.id, reminder.id)
+        return
+    late = ""
+    if now - reminder.due > LATE_SECONDS:
+        late = f" (late: it was due {spelt(reminder.due, reminder.zone)})"
 
     def move_on(session: Session) -> None:
-        if reminder.repeat and allowed:
+        if reminder.repeat:
             after = max(now, reminder.due + MIN_INTERVAL_MINUTES * 60 - 1)
-            local = datetime.fromtimestamp(after, ZoneInfo(reminder.zone))
-            reminders.postpone(
-                session, reminder.id, next(CronSim(reminder.repeat, local)).timestamp()
-            )
+            reminders.postpone(session, reminder, next_run(reminder.repeat, reminder.zone, after))
         else:
-            reminders.remove(session, chat.id, reminder.id)
-        if allowed and (late or not reminder.routine):
-            text = f"⏰ {'Routine: ' * reminder.routine}{reminder.text}{late}"
-            outbox.add(session, chat.record, Outgoing(text=text))
+            reminders.retire(session, reminder, now)
+        if late or not reminder.routine:
+            text = f"⏰ {'Routine: ' if reminder.routine else ''}{reminder.text}{late}"
+            one_off = None if reminder.repeat or reminder.routine else reminder.id
+            outbox.add(session, chat.record, Outgoing(text=text, reminder=one_off))
             transcript.add(session, chat.id, "note", f"The user was sent: {text}")
 
     context = f"[A routine that is due{late}. Do it now, and do not schedule it again.]"
     prompt = Incoming(
         sender=creator, text=reminder.text, context=context, verbatim=False, automatic=True
     )
-    await chat.enqueue(*[prompt] * (reminder.routine and allowed), also=move_on)
+    prompts = [prompt] if reminder.routine else []
+    await chat.enqueue(*prompts, also=move_on)
+
+
+def _set_aside(session: Session, chat: Chat, reminder: Reminder) -> None:
+    reminders.postpone(session, reminder, SET_ASIDE)
+    text = (
+        "⚠️ I set this reminder aside, because its stored schedule or time zone cannot be used. "
+        f"It will not fire. Ask me to set it again, and cancel it in /reminders.\n\n{reminder.text}"
+    )
+    outbox.add(session, chat, Outgoing(text=text))

@@ -46,10 +46,15 @@ async def status(request: Request) -> None:
 
 @feature.command("stop", "Stop, and drop what waits", role=Role.MEMBER)
 async def stop(request: Request) -> None:
+    # First, because stopping a turn posts what it has said so far, and that is to be sent.
+    asker = None if request.role >= Role.USER else request.sender.id
+    cut_short = await request.assistant.channel.stop_answers(request.chat.address, asker)
     stopped, dropped = await request.chat.worker.stop(request, everyones=request.role >= Role.USER)
     # A secret stays awaited after its turn has ended, so this is due even if nothing runs.
     await request.assistant.commit(secrets.stop_expecting, request.chat.id)
-    lines = ["Stopped."] if stopped else []
+    lines = ["Stopped."] if stopped or cut_short else []
+    if cut_short:
+        lines.append("I will not send the rest of the answer.")
     lines += filter(None, [await end(request) for end in request.assistant.features.on_stop])
     if dropped:
         lines.append(f"I dropped {len(dropped)} waiting message{'s' * (len(dropped) > 1)}:")

@@ -15,12 +15,12 @@ from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.messages import Role
 from skillwing_bot.store import reminders
+from skillwing_bot.store.reminders import MAX_REMINDERS, SET_ASIDE, Memo
 from skillwing_bot.store.tables import Reminder
 
 feature = Feature()
 feature.service(schedule.keep)
 ZONE = "zone"
-MAX_REMINDERS = 100
 
 
 @feature.tool(deferred=True)
@@ -65,7 +65,8 @@ async def set_reminder(
         zone=zone,
     )
     await request.will(f"setting a reminder: {text}")
-    await request.assistant.commit(reminders.add, reminder)
+    memo = Memo() if cron else Memo(set_at=now, delay=in_minutes * 60)
+    await request.assistant.commit(reminders.add, reminder, memo)
     request.assistant.reminders_changed.set()
     return f"Set as {reminder.id}: {_line(reminder)}"
 
@@ -118,10 +119,20 @@ async def _lines(request: Request) -> dict[int, str]:
 
 
 def _line(reminder: Reminder) -> str:
-    repeats = f" ({CronSim(reminder.repeat, datetime.now()).explain()})" if reminder.repeat else ""
     kind = "Routine, " if reminder.routine else ""
-    when = schedule.spelt(reminder.due, reminder.zone)
-    return f"{kind}{when}{repeats}: {one_line(reminder.text, 200)}"
+    return f"{kind}{_when(reminder)}: {one_line(reminder.text, 200)}"
+
+
+def _when(reminder: Reminder) -> str:
+    if reminder.due == SET_ASIDE:
+        return "Set aside, and will not fire"
+    try:
+        when = schedule.spelt(reminder.due, reminder.zone)
+        if reminder.repeat:
+            when += f" ({CronSim(reminder.repeat, datetime.now()).explain()})"
+    except schedule.BAD_SCHEDULE:
+        return "Its schedule cannot be read, so cancel it and set it again"
+    return when
 
 
 async def _zone(name: str) -> str:

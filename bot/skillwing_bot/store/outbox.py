@@ -1,13 +1,19 @@
 """Messages that are decided but not yet delivered, and the buttons under them."""
 
+import logging
 import secrets
 import time
 
-from sqlmodel import Session, col, delete, select
+from pydantic import ValidationError
+from pydantic_core import from_json
+from sqlmodel import Session, col, delete
 
-from skillwing_bot.messages import Button, Letter, Outgoing
+from skillwing_bot.messages import Address, Button, Letter, Outgoing
 from skillwing_bot.store import quick
-from skillwing_bot.store.tables import Chat, Menu, Outbox
+from skillwing_bot.store.tables import Chat, Menu
+
+log = logging.getLogger(__name__)
+DAMAGED = "⚠️ A message that I had stored for you cannot be read. Ask again if you miss it."
 
 
 def add(session: Session, chat: Chat, outgoing: Outgoing) -> Letter:
@@ -25,11 +31,34 @@ def add(session: Session, chat: Chat, outgoing: Outgoing) -> Letter:
 
 
 def pending(session: Session) -> list[Letter]:
-    found = session.exec(select(Chat, Outbox).join(Outbox).order_by(col(Outbox.id)))
-    return [
-        Letter(o.id, chat.address, Outgoing.model_validate_json(o.payload), o.menu, o.parts_sent)
-        for chat, o in found
-    ]
+    """Oldest first. One that cannot be read comes as a notice, with what is left of its text."""
+    # As bytes, because text that is not UTF-8 would fail the whole statement.
+    statement = """
+        select outbox.id, peer, topic, cast(payload as blob), menu, cast(parts_sent as integer)
+        from outbox join chat on chat.id = chat_id order by outbox.id
+    """
+    letters = []
+    for id, peer, topic, payload, menu, parts_sent in quick.run(session, statement):
+        address = Address(peer, topic)
+        try:
+            letter = Letter(id, address, Outgoing.model_validate_json(payload), menu, parts_sent)
+        except ValidationError:  # Which quotes the message, and so is not logged.
+            log.error("Message %d for chat %d cannot be read, and is set aside", id, peer)
+            letter = Letter(id, address, _salvage(payload))
+        letters.append(letter)
+    return letters
+
+
+def _salvage(payload: bytes) -> Outgoing:
+    """It gets no buttons, since the text that they ask about may not be whole."""
+    try:
+        fields = from_json(payload.decode(errors="replace"), allow_partial="trailing-strings")
+    except ValueError:
+        fields = None
+    text = fields.get("text") if isinstance(fields, dict) else None
+    if text and isinstance(text, str):
+        return Outgoing(text=f"{DAMAGED} This much of it is left:\n\n{text}")
+    return Outgoing(text=DAMAGED)
 
 
 def progress(session: Session, letter: Letter) -> None:

@@ -1,4 +1,7 @@
-"""Everything that goes to one chat, in order and at Telegram's pace, letters before previews."""
+"""Everything that goes to one chat, at Telegram's pace.
+
+Letters come before previews. Topics take turns, one call at a time, and each keeps its order.
+"""
 
 import asyncio
 import logging
@@ -20,10 +23,11 @@ from telegram.error import (
 
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.messages import Address, Letter
-from skillwing_bot.store import Session, StoreError, chats, outbox
+from skillwing_bot.store import Session, StoreError, chats, outbox, reminders
 from skillwing_bot.telegram import client, sending
+from skillwing_bot.telegram.delivery import Delivery
 from skillwing_bot.telegram.pacing import Pace
-from skillwing_bot.telegram.preview import QUICK_TO_RENDER, Preview
+from skillwing_bot.telegram.preview import Preview
 from skillwing_bot.telegram.sending import Call
 
 if TYPE_CHECKING:
@@ -37,122 +41,191 @@ PREVIEW = "preview"
 class Lane:
     def __init__(self, outbox: Outbox, peer: int) -> None:
         self._outbox, self._bot, self.peer = outbox, outbox.bot, peer
-        self.letters: deque[Letter] = deque()
         self.previews: defaultdict[int, Preview] = defaultdict(Preview)
         self.task: asyncio.Task[None] | None = None
+        self.heard_at = -math.inf
+        """When the chat last wrote to the bot, or unblocked it."""
+        self._queues: dict[int, deque[Delivery]] = {}
+        """By topic. None of them is empty."""
         self._pace = Pace(outbox.everyone, group=peer < 0)
         self._drafts = peer > 0
         self._woken = asyncio.Event()
+
+    def add(self, letter: Letter) -> None:
+        self._queues.setdefault(letter.address.topic, deque()).append(Delivery(letter))
 
     def wake(self) -> None:
         self._woken.set()
         if not self.task or self.task.done():
             self.task = asyncio.create_task(self._run())
 
+    async def stop_answers(self, topic: int, asker: int | None) -> bool:
+        """Drop what is unsent of a topic's answers to one person, or to anyone. True if any."""
+        stopped = [
+            delivery
+            for delivery in self._queues.get(topic, ())
+            if delivery.letter.outgoing.markdown and asker in (None, delivery.letter.outgoing.asker)
+        ]
+        await self._finish(*stopped)
+        return bool(stopped)
+
     async def forget_previews(self) -> None:
         """When a group moves, its old messages' ids name other messages."""
         for topic, preview in list(self.previews.items()):
             if preview.message_id:
-                preview.message_id = preview.shown = None
-                await self._record(_remember, Address(self.peer, topic), None)
+                await self._forget_preview(topic, preview)
 
     async def _run(self) -> None:
-        while self.letters or self.previews:
+        while self._queues or self.previews:
+            self._woken.clear()
             try:
-                await (self._deliver(self.letters[0]) if self.letters else self._preview())
-            except Exception:
-                log.exception("Delivery to chat %d failed. Trying again shortly", self.peer)
-                await asyncio.sleep(5)
+                await (self._next_letter() if self._queues else self._next_preview())
+            except Exception:  # Whatever raised has been moved past, so this cannot spin.
+                log.exception("A delivery to chat %d failed", self.peer)
 
-    async def _deliver(self, letter: Letter) -> None:
-        data_dir, out = self._outbox.settings.data_dir, letter.outgoing
-        if len(out.text) > QUICK_TO_RENDER:
-            calls = await asyncio.to_thread(sending.plan, letter, data_dir)
-        else:
-            calls = sending.plan(letter, data_dir)
-        for call in calls[letter.parts_sent :]:
-            preview = self.previews.get(call.topic)
-            if preview and not (call.edits or call.deletes):
-                preview.shown = None  # A new message wipes a draft, and buries an edited preview.
-                if preview.message_id and out.final and not call.file:
-                    call = replace(call, edits=preview.message_id)
-                elif preview.message_id:
-                    await self._remove(call.topic)
-            await self._send(call, letter.address.peer)
-            letter.parts_sent += 1
-            took_over = bool(preview and preview.message_id and call.edits == preview.message_id)
-            if preview and took_over:
-                preview.message_id = None
-            if took_over or letter.parts_sent < len(calls):
-                await self._record(_progress, letter, took_over)
-        self.letters.popleft()
-        await self._record(outbox.remove, letter)
-        if out.file:
-            await asyncio.to_thread(spooled(data_dir, out.file).unlink, missing_ok=True)
+    async def _must_wait(self, until: float) -> bool:
+        """If so, wait until then or until there is news. The caller then chooses afresh."""
+        if (wait := until - time.monotonic()) <= 0:
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                await self._woken.wait()
+        return True
 
-    async def _send(self, first: Call, peer: int) -> None:
-        """Try until the call, or a simpler one, is accepted or can never be.
+    async def _next_letter(self) -> None:
+        """Take one step with the first letter of the topic whose turn it is."""
+        topic = self._pace.next_topic(self._queues, time.monotonic())
+        delivery = self._queues[topic][0]
+        if delivery.calls is None:
+            await delivery.plan(self._outbox.settings.data_dir)
+        elif not delivery.calls:
+            await self._finish(delivery)
+        elif not await self._must_wait(self._pace.message(topic)):
+            await self._deliver(delivery, delivery.calls[0])
 
-        The message ids in it are those of `peer`, which is not ours once a group has moved.
-        """
-        call: Call | None = first
-        failures = 0
-        while call:
-            if (wait := self._pace.message() - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
-                continue  # Another chat may have taken the slot.
-            if peer != self.peer:
-                call = replace(call, edits=None, reply_to=None)
-                if not (call.text or call.file):
+    async def _deliver(self, delivery: Delivery, call: Call) -> None:
+        letter, topic = delivery.letter, delivery.letter.address.topic
+        if letter.address.peer != self.peer:  # The group has moved, and its messages have new ids.
+            call = replace(call, edits=None, reply_to=None)
+            if not (call.text or call.file):
+                delivery.advance()
+                return
+        preview, takes_over = self.previews.get(topic), None
+        if preview and not (call.edits or call.deletes):
+            preview.shown = None  # A new message wipes a draft, and buries an edited preview.
+            if preview.message_id and not preview.buried:
+                if letter.outgoing.final and not call.file:
+                    takes_over = preview
+                elif self._pace.preview_removal() <= time.monotonic():
+                    await self._remove(topic, preview)
                     return
-            self._pace.sent(time.monotonic())
-            try:
-                await sending.perform(self._bot, self.peer, call)
-                return
-            except Forbidden as error:
-                log.warning("Chat %d cannot be written to: %s", self.peer, error)
-                return
-            except (TelegramError, OSError) as error:
-                failures += 1
-                if isinstance(error, TelegramError) and not sending.refused(call, error, failures):
-                    await self._setback(error, failures)
-                    continue
-                call = sending.instead(call, error)
-                if "not modified" not in str(error):
-                    log.warning("Telegram refused a message to chat %d: %s", self.peer, error)
+                else:
+                    preview.buried = True
+        if not await self._attempt(delivery, call, takes_over):
+            return
+        delivery.advance()
+        if takes_over:
+            takes_over.message_id = None
+        if letter.id and (takes_over or delivery.calls):
+            await self._record(_progress, letter, bool(takes_over))
+        if not delivery.calls:
+            await self._finish(delivery)
+
+    async def _attempt(self, delivery: Delivery, call: Call, takes_over: Preview | None) -> bool:
+        """Make a call once, perhaps as an edit of a preview. True if it need not be made again."""
+        started = time.monotonic()
+        self._pace.sent(started, topic=delivery.letter.address.topic)
+        made = replace(call, edits=takes_over.message_id) if takes_over else call
+        try:
+            await sending.perform(self._bot, self.peer, made)
+        except Forbidden as error:
+            await self._forbidden(error, started)
+            await self._finish(delivery, blocked=True)
+        except (TelegramError, OSError) as error:
+            delivery.failures += 1
+            failures = delivery.failures
+            if isinstance(error, TelegramError) and not sending.refused(call, error, failures):
+                await self._setback(error, failures)
+                return False
+            if "not modified" not in str(error):
+                log.warning("Telegram refused a message to chat %d: %s", self.peer, error)
+            if sending.pointless(made, error):
+                return True
+            if takes_over and sending.cannot_edit(error):
+                takes_over.buried = True
+            else:
+                delivery.fall_back(sending.instead(call, error))
+        except Exception:
+            log.exception("A message to chat %d cannot be sent, and is set aside", self.peer)
+            delivery.fall_back(None)
+        else:
+            return True
+        return False
+
+    async def _finish(self, *deliveries: Delivery, blocked: bool = False) -> None:
+        """Take letters out of the lane, all before the first wait, and then out of the outbox."""
+        letters = []
+        for delivery in deliveries:
+            topic = delivery.letter.address.topic
+            if delivery in (queue := self._queues.get(topic, deque())):  # Unless it was stopped.
+                queue.remove(delivery)
+                letters.append(delivery.letter)
+                if not queue:
+                    del self._queues[topic]
+        for letter in letters:
+            if letter.id:  # One that tells of a damaged database is not stored.
+                await self._record(_give_back if blocked else outbox.remove, letter)
+            if blocked:
+                self._outbox.assistant.reminders_changed.set()
+            if name := letter.outgoing.file:
+                file = spooled(self._outbox.settings.data_dir, name)
+                await asyncio.to_thread(file.unlink, missing_ok=True)
+
+    async def _forbidden(self, error: Forbidden, since: float) -> None:
+        log.warning("Chat %d cannot be written to: %s", self.peer, error)
+        if self.heard_at > since:
+            return  # The refusal was overtaken by the news that the chat is back.
+        try:
+            await self._outbox.set_blocked(self.peer, True)
+        except StoreError as failure:
+            log.error("The reminders of chat %d were not paused. %s", self.peer, failure)
 
     async def _setback(self, error: TelegramError, failures: int) -> None:
         if isinstance(error, ChatMigrated):
-            await self._outbox.move(self.peer, error.new_chat_id)
+            try:
+                await self._outbox.move(self.peer, error.new_chat_id)
+            except StoreError as failure:
+                log.error("The new id of group %d was not recorded. %s", self.peer, failure)
+            finally:
+                self.peer = error.new_chat_id
             return
         wait = client.delay(error, failures)
         reason = client.cause(self._bot, error)
         log.warning("Sending to chat %d waits %g s: %s", self.peer, wait, reason)
         self._pace.block(time.monotonic() + wait)
 
-    async def _preview(self) -> None:
+    async def _next_preview(self) -> None:
         """Wait for the next preview that is due and show it, unless something else comes first."""
-        self._woken.clear()
-        topic, preview = min(self.previews.items(), key=lambda p: p[1].due(draft=self._drafts))
-        if (due := preview.due(draft=self._drafts)) == math.inf:
+        for topic in [topic for topic, preview in self.previews.items() if preview.is_over]:
             del self.previews[topic]
+        if not self.previews:
             return
-        if not preview.view:
-            await self._remove(topic)
-            return
-        pace = self._pace
-        allowed = (
-            pace.draft(first_words=preview.first_words) if self._drafts else pace.edited_preview()
+        now = time.monotonic()
+        topic, preview = min(
+            self.previews.items(),
+            key=lambda each: (max(now, self._preview_time(each[1])), each[1].shown_at),
         )
-        if (wait := max(due, allowed) - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._woken.wait()
+        if await self._must_wait(self._preview_time(preview)):
             return
-        self._pace.sent(time.monotonic(), draft=self._drafts)
+        if preview.is_stale:
+            await self._remove(topic, preview)
+            return
+        self._pace.sent(now, draft=self._drafts)
         try:
             await self._show(topic, preview)
-        except (BadRequest, Forbidden, InvalidToken) as error:
+        except Forbidden as error:
+            await self._forbidden(error, now)
+        except (BadRequest, InvalidToken) as error:
             reason = client.cause(self._bot, error)
             log.info("A preview for chat %d was refused: %s", self.peer, reason)
             if isinstance(error, InvalidToken) or "peer_invalid" in reason.lower():
@@ -161,6 +234,14 @@ class Lane:
         except TelegramError as error:
             preview.shown = None
             await self._setback(error, 1)
+
+    def _preview_time(self, preview: Preview) -> float:
+        """When it is both due and allowed to change."""
+        if preview.is_stale:
+            return self._pace.preview_removal()
+        if self._drafts:
+            return max(preview.due(draft=True), self._pace.draft(first_words=preview.first_words))
+        return max(preview.due(draft=False), self._pace.edited_preview())
 
     async def _show(self, topic: int, preview: Preview) -> None:
         text = await preview.render(time.monotonic())
@@ -179,10 +260,24 @@ class Lane:
             preview.message_id = sent
             await self._record(_remember, Address(self.peer, topic), sent)
 
-    async def _remove(self, topic: int) -> None:
-        preview = self.previews[topic]
-        await self._send(Call(topic, deletes=preview.message_id), self.peer)
-        preview.message_id = None
+    async def _remove(self, topic: int, preview: Preview) -> None:
+        self._pace.sent(time.monotonic())
+        try:
+            await sending.perform(self._bot, self.peer, Call(topic, deletes=preview.message_id))
+        except (BadRequest, Forbidden) as error:
+            log.info("A preview in chat %d cannot be deleted: %s", self.peer, error)
+        except TelegramError as error:
+            preview.buried = True  # No letter waits for the next try.
+            preview.failures += 1
+            await self._setback(error, preview.failures)
+            return
+        except Exception:
+            log.exception("A preview in chat %d cannot be deleted", self.peer)
+        await self._forget_preview(topic, preview)
+
+    async def _forget_preview(self, topic: int, preview: Preview) -> None:
+        preview.message_id = preview.shown = None
+        preview.buried, preview.failures = False, 0
         await self._record(_remember, Address(self.peer, topic), None)
 
     async def _record(self, change: Callable[..., None], *args: object) -> None:
@@ -201,3 +296,10 @@ def _progress(session: Session, letter: Letter, took_over_preview: bool) -> None
     outbox.progress(session, letter)
     if took_over_preview:
         _remember(session, letter.address, None)
+
+
+def _give_back(session: Session, letter: Letter) -> None:
+    """The chat has blocked the bot. Of all that it misses, only a reminder is worth having late."""
+    outbox.remove(session, letter)
+    if letter.outgoing.reminder:
+        reminders.unfire(session, chats.at(session, letter.address).id, letter.outgoing.reminder)

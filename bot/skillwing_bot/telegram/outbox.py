@@ -1,6 +1,7 @@
 """Telegram as a chat's `Channel`."""
 
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
 from telegram import Bot
@@ -50,10 +51,16 @@ class Outbox:
 
     def deliver(self, letter: Letter) -> None:
         lane = self._lane(letter.address)
-        lane.letters.append(letter)
+        lane.add(letter)
         if letter.outgoing.final and (preview := lane.previews.get(letter.address.topic)):
             preview.view = None
         lane.wake()
+
+    async def stop_answers(self, address: Address, asker: int | None) -> bool:
+        # A group that has moved can have a second lane, with the letters for its old id.
+        lanes = {lane for lane in self._lanes.values() if lane.peer == address.peer}
+        stopped = [await lane.stop_answers(address.topic, asker) for lane in lanes]
+        return any(stopped)
 
     def show(self, address: Address, view: View | None) -> None:
         lane = self._lane(address)
@@ -67,6 +74,8 @@ class Outbox:
         """Pause the reminders of a chat that has blocked or removed the bot, or resume them."""
         if blocked and not self.assistant.access.allows(peer):
             return  # Nothing is stored about a stranger.
+        if not blocked and (lane := self._lanes.get(peer)):
+            lane.heard_at = time.monotonic()
         async with self._blocking:
             if blocked != (peer in self._blocked):
                 await self.db.run(reminders.set_paused, peer, blocked)

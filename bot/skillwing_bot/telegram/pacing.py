@@ -1,7 +1,13 @@
 """Telegram's sending limits. Previews keep well under them, so that answers always have room."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+GROUP_MINUTE = 20
+KEPT_FOR_QUIET_TOPICS = 3
+PREVIEWS_STOP_AT = 10
+"""Calls of any kind in the last minute."""
 
 
 class Window:
@@ -10,6 +16,10 @@ class Window:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._moments: deque[float] = deque(maxlen=40)
+
+    @property
+    def last(self) -> float:
+        return self._moments[-1] if self._moments else -math.inf
 
     def opens(self, limit: int) -> float:
         """When fewer than `limit` moments will be inside the period."""
@@ -36,15 +46,33 @@ class Pace:
         self._burst, self._minute = Window(3.05), Window(61)
         self._draft, self._drafts = Window(1), Window(30.5)
         self._last = Window(4 if group else 1.05)
+        self._topics: defaultdict[int, Window] = defaultdict(lambda: Window(61))
         self._blocked = -math.inf
 
-    def message(self) -> float:
-        minute = self._minute.opens(20) if self._group else -math.inf
-        return max(self._blocked, self._everyone.opens(30), self._burst.opens(3), minute)
+    def message(self, topic: int | None = None) -> float:
+        """The last few of a group's minute are kept for the topics that have been quiet."""
+        moments = [self._blocked, self._everyone.opens(30), self._burst.opens(3)]
+        if self._group:
+            moments.append(self._minute.opens(GROUP_MINUTE))
+            has_topics = any(self._topics)
+            if topic is not None and has_topics:
+                quiet_again = self._topics[topic].opens(KEPT_FOR_QUIET_TOPICS)
+                room = self._minute.opens(GROUP_MINUTE - KEPT_FOR_QUIET_TOPICS)
+                moments.append(min(quiet_again, room))
+        return max(moments)
+
+    def next_topic(self, topics: Iterable[int], now: float) -> int:
+        """Of the topics that may send soonest, the one whose last turn is longest ago."""
+        return min(topics, key=lambda each: (max(now, self.message(each)), self._topics[each].last))
 
     def edited_preview(self) -> float:
-        own = (self._last.opens(1), self._burst.opens(2), self._minute.opens(13))
+        own = (self._last.opens(1), self._burst.opens(2), self._minute.opens(PREVIEWS_STOP_AT))
         return max(self._blocked, self._everyone.opens(10), *own)
+
+    def preview_removal(self) -> float:
+        """A little more room than for showing one, so that old previews go before new ones come."""
+        room = self._minute.opens(PREVIEWS_STOP_AT + 2) if self._group else -math.inf
+        return max(self.message(), room)
 
     def draft(self, *, first_words: bool = False) -> float:
         """One a second. An answer's first words do not wait for that."""
@@ -55,7 +83,10 @@ class Pace:
         )
         return max(self._blocked, self._everyone.opens(10), own)
 
-    def sent(self, now: float, *, draft: bool = False) -> None:
+    def sent(self, now: float, *, draft: bool = False, topic: int | None = None) -> None:
+        """With `topic`, the call was that topic's turn."""
+        if topic is not None:
+            self._topics[topic].note(now)
         own = (self._draft, self._drafts) if draft else (self._burst, self._minute, self._last)
         for window in (self._everyone, *own):
             window.note(now)

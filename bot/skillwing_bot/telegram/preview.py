@@ -1,19 +1,16 @@
 """What a chat or topic is shown of a running turn, and when that is next due to change."""
 
-import asyncio
 import math
 import secrets
 from dataclasses import dataclass, field
 
 from skillwing_bot.chat.view import THINKING, View
-from skillwing_bot.telegram.render import Formatted, plain, tail
+from skillwing_bot.telegram.render import Formatted, off_the_loop, plain, tail
 
 # A quick answer needs no status line. In a group it would also use up one of 20 calls a minute.
 QUIET_SECONDS = {True: 0.6, False: 1.5}
 TICK_SECONDS = 3
 RENEW_SECONDS = 20  # A draft vanishes after 30.
-QUICK_TO_RENDER = 1000
-"""Characters. A longer text is rendered in a thread."""
 _ROOM = 3900  # Which leaves some for the status line.
 
 
@@ -25,6 +22,19 @@ class Preview:
     draft_id: int = field(default_factory=lambda: secrets.randbelow(2**31 - 1) + 1)
     shown: tuple[str, str | None] | None = None
     shown_at: float = -math.inf
+    buried: bool = False
+    """A newer message stands below its message, which can therefore only be deleted."""
+    failures: int = 0
+    """At deleting its message."""
+
+    @property
+    def is_stale(self) -> bool:
+        """It has a message that is to be deleted."""
+        return bool(self.message_id) and (self.buried or not self.view)
+
+    @property
+    def is_over(self) -> bool:
+        return not (self.view or self.message_id)
 
     @property
     def first_words(self) -> bool:
@@ -33,8 +43,8 @@ class Preview:
         )
 
     def due(self, *, draft: bool) -> float:
-        if not (view := self.view):
-            return -math.inf if self.message_id else math.inf
+        assert self.view is not None
+        view = self.view
         if self.shown != (view.answer, view.status):
             at_once = draft and view.answer.strip()
             return -math.inf if at_once else view.started + QUIET_SECONDS[draft]
@@ -44,8 +54,7 @@ class Preview:
         assert self.view is not None
         view = self.view
         self.shown, self.shown_at = (view.answer, view.status), now
-        long = len(view.answer) > QUICK_TO_RENDER
-        text = await asyncio.to_thread(tail, view.answer, _ROOM) if long else tail(view.answer)
+        text = await off_the_loop(lambda: tail(view.answer, _ROOM), view.answer)
         if not view.status and text.text.strip():
             return text
         status = f"{view.status or THINKING} · {now - view.started:.0f} s"

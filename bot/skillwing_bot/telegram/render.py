@@ -1,12 +1,14 @@
 """Turns a model's Markdown into text and entities, the one form in which answers are sent."""
 
+import asyncio
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import unquote
 
 import regex
 from markdown_it.token import Token
 
+from skillwing_bot.chat.markdown_cost import MAX_COST, cost
 from skillwing_bot.telegram.formatted import (
     BOLD,
     CODE,
@@ -39,13 +41,23 @@ ADDRESS_OR_MENTION = re.compile(
 REMOVED_BY_TELEGRAM = re.compile("[\r\u030a\u0333\u033f\u2028-\u202e]")
 FENCE = re.compile(r"^( {,16})(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 FENCE_LOOKBACK = 32_000
+QUICK_COST = 1000
+
+
+async def off_the_loop[T](work: Callable[[], T], markdown: str) -> T:
+    """Do work that renders this Markdown in a thread, unless it is too quick to be worth one."""
+    if len(markdown) <= QUICK_COST and cost(markdown) <= QUICK_COST:
+        return work()
+    return await asyncio.to_thread(work)
 
 
 def render(markdown: str) -> Formatted:
-    """Format an answer of any length; `split` then makes messages of it.
+    """Format an answer; `split` then makes messages of it. A costly one stays as written.
 
     The result can hold no button, image or mention, and links only to http(s) addresses.
     """
+    if cost(markdown) > MAX_COST:
+        return literal(markdown)
     source = plain(markdown)
     formatted = assemble(joined(_blocks(iter(parse(source.text)), 0), "\n\n"))
     return formatted if formatted.text.strip() else assemble(_text(source.text))

@@ -16,13 +16,21 @@ from telegram import (
 from telegram.error import BadRequest, TelegramError, TimedOut
 
 from skillwing_bot.chat.channel import spooled
-from skillwing_bot.messages import Letter
+from skillwing_bot.chat.markdown_cost import MAX_COST, cost
+from skillwing_bot.messages import Letter, Outgoing
 from skillwing_bot.telegram import client
 from skillwing_bot.telegram.render import Formatted, literal, plain, render, split
+from skillwing_bot.telegram.split import MAX_UNITS
 
-MAX_INLINE = 32_000
-"""An answer with more characters goes as a file."""
+MAX_MESSAGES = 5
+"""A text that would take more goes as a file."""
 NOT_DELETED = "⚠️ Telegram would not let me delete your message. Delete it yourself."
+TOO_LONG = "This is too long for the chat, so here it is as a file."
+NOT_FORMATTED = "I could not format this for the chat, so here it is as a file."
+READ_IT_FIRST = "Read all of it before you tap a button."
+NO_BUTTONS = "Its buttons are left out. If I am waiting for one, send /stop and ask again."
+NOT_SENT = "⚠️ I could not send a message that I had for you. The log has the cause. Ask again."
+_CLOSED_CHAT = ("chat not found", "rights to send text", "rights to send a message")
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 
 
@@ -43,28 +51,70 @@ class Call:
 
 
 def plan(letter: Letter, data_dir: Path) -> list[Call]:
-    """The same letter always gives the same calls, so delivery can resume part of the way."""
-    out = letter.outgoing
-    base = Call(letter.address.topic)
+    """The calls that are left. A text is always cut alike, so delivery can resume part-way."""
+    out, topic = letter.outgoing, letter.address.topic
     if out.deletes:
-        return [replace(base, deletes=out.deletes, text=plain(NOT_DELETED))]
+        return [Call(topic, plain(NOT_DELETED), deletes=out.deletes)]
     if out.replaces and not out.text:
-        return [replace(base, edits=out.replaces)]
-    if len(out.text) > MAX_INLINE:
-        note = plain("This is too long for the chat, so here it is as a file.")
-        name = "answer.md" if out.markdown else "message.txt"
-        calls = [replace(base, file=out.text.encode(errors="replace"), file_name=name, text=note)]
+        return [Call(topic, edits=out.replaces)]
+    parts = _parts(out)
+    if parts is None:
+        note = f"{TOO_LONG} {READ_IT_FIRST}" if out.buttons else TOO_LONG
+        calls = [*_attachment(letter, data_dir), _as_file(letter, note)]
     else:
-        parts = split(render(out.text)) if out.markdown else []
-        calls = [replace(base, text=part) for part in parts or split(literal(out.text))]
-    if out.file:
-        file = spooled(data_dir, out.file)
-        calls.insert(0, replace(base, file=file, file_name=out.file_name, kind=out.kind))
-    if calls:
+        parts_done = max(0, letter.parts_sent - bool(out.file))
+        calls = [*_attachment(letter, data_dir), *(Call(topic, p) for p in parts[parts_done:])]
+    if calls and not letter.parts_sent:
         edits = None if calls[0].file else out.replaces
         calls[0] = replace(calls[0], reply_to=out.reply_to, edits=edits)
+    if calls:
         calls[-1] = replace(calls[-1], keyboard=_keyboard(letter))
     return calls
+
+
+def plan_plainly(letter: Letter, data_dir: Path, *, buttons: bool = True) -> list[Call]:
+    """The whole text in one call, with nothing rendered or cut."""
+    out, calls = letter.outgoing, _attachment(letter, data_dir)
+    text = NOT_DELETED if out.deletes else out.text
+    note = f"\n\n{NO_BUTTONS}" if out.buttons and not buttons else ""
+    if len(text + note) > MAX_UNITS // 2:  # A character can take two units.
+        calls.append(_as_file(letter, NOT_FORMATTED + note))
+    elif text:
+        # As code, in which an @name notifies nobody.
+        calls.append(Call(letter.address.topic, plain(text, "pre") + plain(note)))
+    if calls and buttons:
+        calls[-1] = replace(calls[-1], keyboard=_keyboard(letter))
+    return calls
+
+
+def plan_apology(letter: Letter, data_dir: Path) -> list[Call]:
+    return [Call(letter.address.topic, Formatted(NOT_SENT))]
+
+
+def _parts(out: Outgoing) -> list[Formatted] | None:
+    """The text as messages, or None if they would be too many."""
+    if (cost(out.text) if out.markdown else len(out.text)) > MAX_COST:
+        return None
+    parts = split(render(out.text)) if out.markdown else []
+    parts = parts or split(literal(out.text))
+    return parts if len(parts) <= MAX_MESSAGES else None
+
+
+def _attachment(letter: Letter, data_dir: Path) -> list[Call]:
+    """The letter's own file, which is its first part, unless that is sent."""
+    out = letter.outgoing
+    if not out.file or letter.parts_sent:
+        return []
+    file = spooled(data_dir, out.file)
+    return [Call(letter.address.topic, file=file, file_name=out.file_name, kind=out.kind)]
+
+
+def _as_file(letter: Letter, note: str) -> Call:
+    """All of the text, even if some of it has gone as messages."""
+    out = letter.outgoing
+    name = "answer.md" if out.markdown else "message.txt"
+    data = out.text.encode(errors="replace")
+    return Call(letter.address.topic, Formatted(note), file=data, file_name=name)
 
 
 async def perform(bot: Bot, peer: int, call: Call) -> int | None:
@@ -104,20 +154,33 @@ def refused(call: Call, error: TelegramError, failures: int) -> bool:
     return isinstance(error, BadRequest) or "too large" in error.message.lower() or too_slow
 
 
-def instead(call: Call, error: TelegramError | OSError) -> Call | None:
-    """A simpler call to try after this one was refused. None when there is nothing left to try."""
+def pointless(call: Call, error: TelegramError | OSError) -> bool:
+    """Whether, after this refusal, there is nothing to gain by sending anything in its place."""
     reason = str(error).lower()
     if call.deletes:
-        return replace(call, deletes=None) if call.text and "not found" not in reason else None
-    if "not modified" in reason or (call.edits and not call.text):
-        return None
+        return "not found" in reason
+    only_removes_buttons = bool(call.edits) and not call.text
+    return only_removes_buttons or any(each in reason for each in ("not modified", *_CLOSED_CHAT))
+
+
+def cannot_edit(error: TelegramError | OSError) -> bool:
+    return any(each in str(error).lower() for each in ("to edit", "edited", "message_id"))
+
+
+def instead(call: Call, error: TelegramError | OSError) -> Call | None:
+    """A simpler call to try after this one was refused, if there is one."""
+    reason = str(error).lower()
+    if call.deletes:
+        return replace(call, deletes=None)
     if call.topic and ("thread" in reason or "topic" in reason):
         return replace(call, topic=0)
-    if call.edits and ("to edit" in reason or "edited" in reason or "message_id" in reason):
+    if call.edits and cannot_edit(error):
         return replace(call, edits=None)
     if call.file is not None:
         if call.kind != "document" and isinstance(error, BadRequest):
             return replace(call, kind="document")
+        if call.keyboard:
+            return None  # Nobody may be asked to approve what they were not shown.
         told = f"⚠️ I could not send {call.file_name}: {reason}. Ask for it in another form."
         return replace(call, file=None, text=literal(told))
     if call.text and call.text.entities:

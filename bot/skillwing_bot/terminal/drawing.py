@@ -1,6 +1,7 @@
 """What the terminal shows, as pure functions from text and views to styled lines."""
 
 import io
+from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 from rich.console import Console, Group, RenderableType
@@ -9,11 +10,19 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 from rich.tree import Tree
 
+from skillwing_bot.chat.markdown_cost import MAX_COST, cost
 from skillwing_bot.chat.view import View
 from skillwing_bot.terminal.text import harmless
 
 PROMPT = "› "
-LIVE_CHARACTERS = 4000
+LIVE_CHARACTERS, LIVE_LINES = 4000, 100
+# Highlighting runs regular expressions that no thread can interrupt, and some are very slow on
+# some text. So it is for small blocks in the common languages.
+HIGHLIGHTED = {
+    *("bash", "sh", "shell", "python", "py", "javascript", "js", "typescript", "ts", "json"),
+    *("yaml", "yml", "toml", "html", "xml", "css", "sql", "diff", "go", "rust", "java", "c", "cpp"),
+}
+HIGHLIGHTED_CHARACTERS = 4000
 # Without HTML, which rich would drop along with any text in angle brackets.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
@@ -41,11 +50,29 @@ def said(text: str) -> Text:
     return plain(PROMPT + text, "bold")
 
 
-def markdown(text: str) -> Markdown:
-    # Addresses are written out, so that a link cannot pass for another.
-    rendered = Markdown("", hyperlinks=False, code_theme="ansi_dark")
-    rendered.parsed = _PARSER.parse(harmless(text))
-    return rendered
+def markdown(text: str, *, highlight: bool = True) -> RenderableType:
+    """It is parsed only when it is drawn, which can then be done in a thread."""
+    return _Markdown(text, highlight)
+
+
+@dataclass(frozen=True, slots=True)
+class _Markdown:
+    text: str
+    highlight: bool
+
+    def __rich__(self) -> RenderableType:
+        text = harmless(self.text)
+        if cost(text) > MAX_COST:
+            return Text(text)
+        # Addresses are written out, so that a link cannot pass for another.
+        rendered = Markdown("", hyperlinks=False, code_theme="ansi_dark")
+        rendered.parsed = _PARSER.parse(text)
+        for token in rendered.parsed:
+            language = token.info.partition(" ")[0].lower()
+            is_safe = language in HIGHLIGHTED and len(token.content) <= HIGHLIGHTED_CHARACTERS
+            if token.type == "fence" and not (self.highlight and is_safe):
+                token.info = ""
+        return rendered
 
 
 def live(view: View, now: float) -> RenderableType:
@@ -58,9 +85,11 @@ def live(view: View, now: float) -> RenderableType:
         for call in view.tools:
             if call.subagent == subagent.id:
                 branch.add(_line(f"🔧 {call.name}"))
-    # Parsing a long answer again for every chunk would hold up the turn.
-    answer = view.answer[-LIVE_CHARACTERS:]
-    return Group(markdown(answer) if answer == view.answer else plain(answer), tree)
+    # This is drawn on the event loop, for every chunk, so only a small answer is formatted.
+    ending = "\n".join(view.answer[-LIVE_CHARACTERS:].split("\n")[-LIVE_LINES:])
+    if ending == view.answer and cost(ending) <= LIVE_CHARACTERS:
+        return Group(markdown(ending, highlight=False), tree)
+    return Group(plain(ending), tree)
 
 
 def _line(text: str) -> Text:
