@@ -1,6 +1,9 @@
-"""How much work it is to render some Markdown, judged without parsing it."""
+"""Keeping the work of rendering Markdown within bounds, for every channel."""
 
 import re
+
+from markdown_it import MarkdownIt, rules_block
+from markdown_it.rules_block import StateBlock
 
 MAX_COST = 40_000
 """What costs more is never parsed."""
@@ -29,3 +32,21 @@ def cost(markdown: str) -> int:
             break
         previous = line
     return total
+
+
+def strict_quotes(parser: MarkdownIt) -> None:
+    """End a quote at the first line with no ">". Looking further takes quadratic time."""
+    parser.block.ruler.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})
+
+
+def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    is_quote = rules_block.blockquote(state, start, end, True)
+    if silent or not is_quote:
+        return is_quote
+    last = start + 1
+    while last < end and rules_block.blockquote(state, last, end, True):
+        last += 1
+    line_max, state.lineMax = state.lineMax, last
+    rules_block.blockquote(state, start, last, False)
+    state.lineMax = line_max
+    return True

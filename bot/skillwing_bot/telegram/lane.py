@@ -80,8 +80,9 @@ class Lane:
             self._woken.clear()
             try:
                 await (self._next_letter() if self._queues else self._next_preview())
-            except Exception:  # Whatever raised has been moved past, so this cannot spin.
-                log.exception("A delivery to chat %d failed", self.peer)
+            except Exception:
+                log.exception("Delivery to chat %d failed. Going on shortly", self.peer)
+                await asyncio.sleep(1)
 
     async def _must_wait(self, until: float) -> bool:
         """If so, wait until then or until there is news. The caller then chooses afresh."""

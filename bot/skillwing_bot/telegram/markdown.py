@@ -12,6 +12,8 @@ from markdown_it.rules_block.table import escapedSplit, getLine
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from skillwing_bot.chat.markdown_cost import strict_quotes
+
 MAX_NESTING = 20
 MAX_COLUMNS, MAX_HEADER_LENGTH = 20, 500
 
@@ -68,20 +70,6 @@ def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return state.level >= MAX_NESTING - 2 and rules_block.paragraph(state, start, end, silent)
 
 
-def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    # End at the first line with no ">". Looking for unmarked continuations takes quadratic time.
-    is_quote = rules_block.blockquote(state, start, end, True)
-    if silent or not is_quote:
-        return is_quote
-    last = start + 1
-    while last < end and rules_block.blockquote(state, last, end, True):
-        last += 1
-    line_max, state.lineMax = state.lineMax, last
-    rules_block.blockquote(state, start, last, False)
-    state.lineMax = line_max
-    return True
-
-
 def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     # Every row repeats the header's cost, so a huge header is left as text.
     header, known = getLine(state, start), len(state.tokens)
@@ -108,7 +96,7 @@ class _Parser(MarkdownIt):
         self.inline.ruler.before("escape", "verbatim", _verbatim)
         self.inline.ruler.at("emphasis", _emphasis)
         self.block.ruler.at("table", _table, {"alt": ["paragraph"]})
-        self.block.ruler.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})
+        self.use(strict_quotes)
         self.block.ruler.before("table", "too_deep", _too_deep)
 
     def validateLink(self, url: str) -> bool:

@@ -10,7 +10,7 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 from rich.tree import Tree
 
-from skillwing_bot.chat.markdown_cost import MAX_COST, cost
+from skillwing_bot.chat.markdown_cost import MAX_COST, cost, strict_quotes
 from skillwing_bot.chat.view import View
 from skillwing_bot.terminal.text import harmless
 
@@ -25,6 +25,8 @@ HIGHLIGHTED = {
 HIGHLIGHTED_CHARACTERS = 4000
 # Without HTML, which rich would drop along with any text in angle brackets.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+# Each use of a link definition would be written out with the whole address.
+_PARSER.disable("reference").use(strict_quotes)
 
 
 def drawn(item: RenderableType, width: int, *, last: int | None = None) -> str:
