@@ -91,7 +91,7 @@ def live(view: View, now: float) -> RenderableType:
     ending = "\n".join(view.answer[-LIVE_CHARACTERS:].split("\n")[-LIVE_LINES:])
     if ending == view.answer and cost(ending) <= LIVE_CHARACTERS:
         return Group(markdown(ending, highlight=False), tree)
-    return Group(plain(ending), tree)
+    return Group(plain(ending.rstrip("\n")), tree)
 
 
 def _line(text: str) -> Text:
