@@ -1,4 +1,5 @@
 """Writes .env.dist and docs/settings.md from the Settings class: `./run settings`."""
+# ruff: noqa: E501  The rows of a Markdown table cannot be wrapped.
 
 import textwrap
 from pathlib import Path
@@ -25,15 +26,30 @@ INTRODUCTION = """\
 Settings are read at start from the environment, then from `.env` in the current folder; the
 environment wins. `./run` always uses the `.env` of its checkout. An empty value means the default.
 
-`.env` is UTF-8, with one `NAME=value` a line. Quote a value that holds ` #`. A line that cannot
-be read, a value that is not valid and a misspelt name each stop the start, and are named.
-
 Only the token and the key are required, and a first start in a terminal asks for them. `chat` and
 `ask` need no token; Vertex AI and a local model need no key. To write the file yourself:
 
 ```sh
 [ -e .env ] || install -m 600 .env.dist .env
-```"""
+```
+
+## Writing values
+
+`.env` is UTF-8, with one `NAME=value` a line. A line that cannot be read, a value that is not valid
+or could mean two things, a misspelt name, and a name with two values each stop the start. The
+message gives the line and the fix, and never a credential.
+
+| Value | How to write it |
+|---|---|
+| A number | `5000000`, `5_000_000`, `5,000,000` or `5e6`. `5.000` and `5,000` could mean two things, and `5M` has a unit, so they are refused |
+| A path | `~`, `$NAME`, `${NAME}` and `%NAME%` are replaced. A variable that is not set and a Windows path are refused, unless a folder of that very name exists |
+| Another variable | `${NAME}` or `${NAME:-default}`, from an earlier line or the environment. In single quotes it stays as written. Outside a path, any other `$` is an ordinary character |
+| The persona | It stays as written, also `${WORD}`. If `WORD` is a variable, use single quotes. In double quotes, `\\n` is a line break |
+| One that holds ` #` | Quote it, or the rest of the line is a comment |
+
+Docker Compose reads `.env` itself, and replaces `$NAME` with the host's value or with nothing before
+the bot sees it. There, put single quotes around any value that holds a `$`. Quotes that
+`docker run --env-file` leaves around a value are removed."""
 
 
 def default(field):

@@ -1,19 +1,10 @@
 """Everything the operator can set, and what each setting may hold. `env_file` reads them."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    IPvAnyNetwork,
-    SecretStr,
-    model_validator,
-)
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, model_validator
 
 from skillwing import (
     DEFAULT_IMAGE_MODEL,
@@ -23,6 +14,21 @@ from skillwing import (
     Model,
     SkillwingError,
     Vertex,
+)
+from skillwing_bot.setting_types import (
+    AnyCase,
+    Commas,
+    Count,
+    Credential,
+    HostToken,
+    Name,
+    NameOrPath,
+    Peer,
+    Place,
+    Port,
+    Seconds,
+    Source,
+    Url,
 )
 
 ENV_FILE = Path(".env")
@@ -34,74 +40,13 @@ class SettingsError(SkillwingError):
     pass
 
 
-def _split(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return [item.strip(" \"'") for item in value.strip("[]").split(",") if item.strip()]
-
-
-def _url(value: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/]+\S*", value):
-        raise ValueError("it must be an address that starts with http:// or https://")
-    return value.rstrip("/")
-
-
-def _credential(value: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]+", text := value.get_secret_value().strip()):
-        raise ValueError("it holds a space, a curly quote or another stray character")
-    return SecretStr(text)
-
-
-def _place(path: Path) -> Path:
-    try:
-        return path.expanduser().resolve()
-    except (RuntimeError, OSError, UnicodeError) as error:
-        raise ValueError(f"it is not a path that this system can use ({error})") from error
-
-
-def _source(source: str) -> str:
-    _place(Path(source))
-    return source
-
-
-def _peer(value: Any) -> int:
-    if not re.fullmatch(r"[-+]?[1-9][0-9]{0,17}", str(value)):
-        raise ValueError(
-            "it takes numeric ids separated by commas, not names. Leave it empty to pair by a link"
-        )
-    return int(value)
-
-
-def _host_token(pair: SecretStr) -> SecretStr:
-    if "=" not in pair.get_secret_value():
-        raise ValueError("write each as host=token, such as github.com=ghp_…")
-    return pair
-
-
-type Commas[T] = Annotated[list[T], NoDecode, BeforeValidator(_split)]
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Url = Annotated[str, AfterValidator(_url)]
-Place = Annotated[Path, AfterValidator(_place)]
-Source = Annotated[str, AfterValidator(_source)]
-Peer = Annotated[int, BeforeValidator(_peer)]
-HostToken = Annotated[SecretStr, AfterValidator(_host_token)]
-Credential = Annotated[SecretStr, AfterValidator(_credential)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(gt=0)]
-
-
 def variable(field: str) -> str:
     """The name that the operator types for a field."""
     return (field if field.startswith(_FIXED_PREFIXES) else f"skillwing_{field}").upper()
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        alias_generator=variable,
-        env_ignore_empty=True,
-        env_file_encoding="utf-8-sig",
-        extra="ignore",
-    )
+class Settings(BaseModel):
+    model_config = ConfigDict(alias_generator=variable, hide_input_in_errors=True)
 
     telegram_bot_token: Credential | None = Field(
         None, description="The bot's token, from @BotFather."
@@ -126,26 +71,26 @@ class Settings(BaseSettings):
         "at the same path.",
     )
     data_dir: Place = Field(
-        default_factory=lambda: platformdirs.user_data_path("skillwing"),
+        default_factory=lambda: platformdirs.user_data_path("skillwing").resolve(),
         description="All state. By default ~/.local/share/skillwing on Linux.",
     )
 
-    gemini_model: str = Field(DEFAULT_MODEL, description="The model that answers.")
-    gemini_transcription_model: str = Field(
+    gemini_model: Name = Field(DEFAULT_MODEL, description="The model that answers.")
+    gemini_transcription_model: Name = Field(
         DEFAULT_MODEL, description="The model that transcribes voice notes."
     )
     google_gemini_base_url: Url | None = Field(None, description="The root of a Gemini gateway.")
-    vertex_project: str | None = Field(
+    vertex_project: Name | None = Field(
         None, description="Use Vertex AI in this project, with application default credentials."
     )
-    vertex_location: str = Field("global", description="The Vertex AI region.")
+    vertex_location: Name = Field("global", description="The Vertex AI region.")
     local_model_url: Url | None = Field(
         None, description="Use this OpenAI-compatible server, such as Ollama, for GEMINI_MODEL."
     )
-    speech_model: str = Field("gemini-3.8-flash-lite-tts", description="The model that speaks.")
-    image_model: str = Field(DEFAULT_IMAGE_MODEL, description="The model that makes pictures.")
-    voice: str = Field("Kore", description="The voice of spoken replies.")
-    whisper: str | None = Field(
+    speech_model: Name = Field("gemini-3.8-flash-lite-tts", description="The model that speaks.")
+    image_model: Name = Field(DEFAULT_IMAGE_MODEL, description="The model that makes pictures.")
+    voice: Name = Field("Kore", description="The voice of spoken replies.")
+    whisper: NameOrPath | None = Field(
         None, description="Transcribe locally with this Whisper model, by name or folder."
     )
     persona: str = Field("", description="Added to the model's instructions in every chat.")
@@ -188,7 +133,7 @@ class Settings(BaseSettings):
         [], description="Private networks whose pages may be read, such as 192.168.1.0/24."
     )
     mcp_config: Place | None = Field(None, description="A JSON file with an mcpServers object.")
-    mcp_trusted: Commas[str] = Field(
+    mcp_trusted: Commas[Name] = Field(
         [], description="MCP servers whose tools run without asking, separated by commas."
     )
     managed_agents: bool = Field(False, description="Let the bot delegate to Managed Agents.")
@@ -199,10 +144,8 @@ class Settings(BaseSettings):
     webhook_url: Url | None = Field(
         None, description="Receive updates at this public HTTPS address instead of polling."
     )
-    webhook_host: str = Field("127.0.0.1", description="The address that the webhook listens on.")
-    webhook_port: Annotated[int, Field(gt=0, lt=65536)] = Field(
-        8080, description="The port that the webhook listens on."
-    )
+    webhook_host: Name = Field("127.0.0.1", description="The address that the webhook listens on.")
+    webhook_port: Port = Field(8080, description="The port that the webhook listens on.")
     log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
         "text", description="The log's lines: text or json."
     )
@@ -211,12 +154,12 @@ class Settings(BaseSettings):
     runtime: Annotated[Literal["harness", "agy"], AnyCase] = Field(
         "harness", description="harness, or agy for the owner's private chat."
     )
-    agy_path: str = Field("agy", description="The agy executable.")
-    agy_model: str | None = Field(None, description="An exact id from `agy models`.")
+    agy_path: NameOrPath = Field("agy", description="The agy executable.")
+    agy_model: Name | None = Field(None, description="An exact id from `agy models`.")
     agy_mode: Annotated[Literal["accept-edits", "plan"], AnyCase] | None = Field(
         None, description="agy's mode: accept-edits or plan."
     )
-    agy_project: str | None = Field(None, description="A project to use, instead of a new one.")
+    agy_project: Name | None = Field(None, description="A project to use, instead of a new one.")
     agy_folders: Commas[Place] = Field([], description="More folders for agy, separated by commas.")
     agy_log_file: Place | None = Field(None, description="Where agy writes its log.")
     agy_skip_permissions: bool = Field(False, description="Let agy run any tool without asking.")
