@@ -6,6 +6,7 @@ import traceback
 from datetime import UTC, datetime
 from typing import TextIO
 
+from skillwing.sandbox.masking import Masker
 from skillwing_bot.settings import Settings
 
 _OURS = ("skillwing", "skillwing_bot")
@@ -15,7 +16,7 @@ class _Formatter(logging.Formatter):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._json = settings.log_format == "json"
-        self._credentials = [settings.token, settings.api_key, *settings.tokens_by_host.values()]
+        self._masker = Masker([settings.token, settings.api_key, *settings.tokens_by_host.values()])
 
     def format(self, record: logging.LogRecord) -> str:
         message = " ".join(record.getMessage().split())
@@ -24,8 +25,7 @@ class _Formatter(logging.Formatter):
             frames = traceback.extract_tb(error.__traceback__)[-4:]
             where = " < ".join(f"{f.filename.rpartition('/')[2]}:{f.lineno}" for f in frames[::-1])
             message += f" ({type(error).__name__} at {where})"
-        for credential in filter(None, self._credentials):
-            message = message.replace(credential, "***")
+        message = self._masker.mask(message)
         at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="seconds")
         if self._json:
             fields = {"time": at, "level": record.levelname.lower(), "message": message}

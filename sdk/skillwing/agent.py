@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, aclosing, nullcontext
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, Self, overload
 
 from skillwing.capabilities import Capability, McpServer, Subagent
 from skillwing.equipment import Equipment
-from skillwing.errors import UsageError
+from skillwing.errors import MediaRejected, Refused, RequestRejected, UsageError
 from skillwing.events import Event, ModelCalled, Reply, TurnEnded, TurnFailed, TurnStarted, Usage
 from skillwing.hooks import Hooks
 from skillwing.limits import Limits
@@ -20,11 +21,15 @@ from skillwing.policies import Approver, Policy
 from skillwing.runtimes import Conversation, Runtime, Spec
 from skillwing.runtimes.default import default_runtime
 from skillwing.sandbox import Sandbox
+from skillwing.sandbox.masking import Masker
 from skillwing.skills import Skill, SkillLibrary, SkillSet
-from skillwing.tools import Tool
+from skillwing.tools import Tool, unblocked
 from skillwing.turn import Turn
 
+log = logging.getLogger(__name__)
+
 Part = str | Media | Path
+Secrets = Callable[[], Iterable[str] | Awaitable[Iterable[str]]]
 
 
 class Agent(Hooks):
@@ -38,6 +43,7 @@ class Agent(Hooks):
         workspace: The folder that file tools and the shell are confined to.
         conversation: The id of an earlier agent's conversation, to go on with it.
         state: What tools find in `ToolContext.state`.
+        secrets: Returns the values to mask in the results of tools. It is called for each result.
     """
 
     def __init__(
@@ -55,14 +61,18 @@ class Agent(Hooks):
         conversation: str | None = None,
         runtime: Runtime | None = None,
         state: Any = None,
+        secrets: Secrets | None = None,
     ) -> None:
         super().__init__()
         self.instructions = instructions
         self.model: Model = Gemini(model) if isinstance(model, str) else model or Gemini()
         self.policies, self.approve = list(policies), approve
         self.limits = limits or Limits()
-        self.state = {} if state is None else state
+        self.state: Any = {} if state is None else state
+        self.secrets = secrets
         self.conversation = conversation
+        self.media_bytes = 0
+        """Of the media that this object's prompts and tools have put into the conversation."""
         self.usage = Usage()
         """Tokens used by this object's turns so far."""
         self._equipment = Equipment(tools, capabilities, workspace)
@@ -169,6 +179,7 @@ class Agent(Hooks):
             await self._abandon(self._task)
         await self._disconnect()
         self.skills.loaded.clear()
+        self.media_bytes = 0
         if conversation := self.conversation:
             self.conversation = None
             await (self._runtime or default_runtime()).forget(conversation)
@@ -218,11 +229,15 @@ class Agent(Hooks):
         words = " ".join(part for part in prompt if isinstance(part, str))
         hints = await self.skills.hints(words) if "load_skill" in tools else ""
         conversation = await self._connect(runtime, spec)
+        self.media_bytes += sum(len(part.data) for part in prompt if isinstance(part, Media))
         try:
             parts = (context and f"{context}\n\n", *prompt, hints and f"\n\n{hints}")
             return await turn.run(conversation, [part for part in parts if part], tools)
-        except BaseException:
+        except BaseException as error:
             await self._disconnect()  # Otherwise the model would carry on unheard.
+            if isinstance(error, RequestRejected) and turn.showed_media:
+                await self.reset()  # The harness cannot take the media out of the history.
+                raise MediaRejected(error.detail) from error
             raise
         finally:
             if self._open:  # Not if a hook has reset the agent.
@@ -260,6 +275,18 @@ class Agent(Hooks):
             self._sources.pop(0)
         return self.skills.library
 
+    async def _masker(self) -> Masker:
+        if not self.secrets:
+            return Masker([])
+        try:
+            return await asyncio.to_thread(Masker, await unblocked(self.secrets))
+        except Exception as error:
+            log.exception("The secrets to mask could not be read")
+            raise Refused(
+                "The result is withheld, because the secrets to mask in it could not be read. "
+                "The error is in the log."
+            ) from error
+
     def _child(self, kind: Subagent | None) -> Agent:
         child = Agent(
             instructions=(kind and kind.instructions) or self.instructions,
@@ -267,6 +294,7 @@ class Agent(Hooks):
             limits=self.limits,
             runtime=self._runtime,
             state=self.state,
+            secrets=self.secrets,
         )
         child._equipment = self._equipment.for_subagent(kind)
         child._observers = self._observers  # Raw frames. Other events go by the parent's turn.

@@ -1,7 +1,7 @@
 """The capabilities that are our own tools, because the harness's versions are unsafe.
 
 Its shell leaks the environment, its URL reader fetches loopback addresses, and the calls of its
-named subagents reach neither hooks nor policies.
+named subagents reach neither hooks nor policies. `viewer` has our `view_file`.
 """
 
 import uuid
@@ -26,7 +26,9 @@ from skillwing.turn import Turn
 if TYPE_CHECKING:
     from skillwing.agent import Agent
 
-OURS = frozenset({Capability.SHELL, Capability.READ_URL, Capability.SUBAGENTS})
+OURS = frozenset(
+    {Capability.SHELL, Capability.READ_URL, Capability.SUBAGENTS, Capability.VIEW_FILE}
+)
 GENERAL = "general"
 
 

@@ -17,6 +17,7 @@ from skillwing.output import Output
 from skillwing.runtimes import Runtime, Spec
 from skillwing.sandbox import Sandbox
 from skillwing.tools import Tool, dispatcher
+from skillwing.viewer import Viewer
 
 if TYPE_CHECKING:
     from skillwing.agent import Agent
@@ -58,7 +59,6 @@ class Equipment:
             tools += self._builtins(agent)
             if agent.skills.library is not None:
                 tools += [Tool(agent.skills.find_skills), Tool(agent.skills.load_skill)]
-                native.add(Capability.VIEW_FILE)
                 sections.append(await agent.skills.instructions())
             if output:
                 sections.append(output.instructions)
@@ -72,7 +72,9 @@ class Equipment:
         schemas = [tool.schema for tool in tools]
         if deferred := [schema for schema in schemas if schema.deferred]:
             schemas.append(dispatcher(deferred))
-        deciders = (hook.name for hook in (agent.before_tool, agent.after_tool) if hook.functions)
+        deciders = [hook.name for hook in (agent.before_tool, agent.after_tool) if hook.functions]
+        if agent.secrets:
+            deciders.append("secrets")
         spec = Spec(
             model=agent.model,
             instructions="\n\n".join(filter(None, sections)),
@@ -92,6 +94,8 @@ class Equipment:
         tools, general = [], Capability.SUBAGENTS in self._capabilities
         if self.sandbox and Capability.SHELL in self._capabilities:
             tools.append(builtins.shell(self.sandbox))
+        if Capability.VIEW_FILE in self._capabilities or agent.skills.library is not None:
+            tools.append(Viewer(agent._masker))
         if Capability.READ_URL in self._capabilities:
             tools.append(Tool(builtins.read_url))
         if general or self._subagents:

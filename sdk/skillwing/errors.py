@@ -80,6 +80,15 @@ class RequestRejected(ModelError):
     summary = "The model rejected this message: {detail}. Change it and send it again."
 
 
+class MediaRejected(RequestRejected):
+    """The service refused a request that held a tool's media, and would refuse every later one."""
+
+    summary = (
+        "The model rejected a file that it had opened: {detail}. Convert or repair the file, "
+        "and ask again in the new conversation that starts now."
+    )
+
+
 class Overloaded(ModelError):
     summary = "The model is overloaded or down at the moment. Try again in a minute."
 

@@ -81,6 +81,8 @@ class ToolEnded:
     call: ToolCall
     output: str
     outcome: Literal["ok", "error", "refused"] = "ok"
+    media: Media | None = None
+    """What the model is shown beside the output."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,8 +23,19 @@ _WRITERS = (Capability.WRITE_FILE, Capability.EDIT_FILE)
 
 
 async def confine(call: ToolCall, sandbox: Sandbox | None, skills: Sequence[Path]) -> ToolCall:
-    """The call with its paths resolved, so that the harness opens exactly what was checked."""
+    """The call with its paths resolved, if they are allowed.
+
+    `view_file` then follows no link. The harness's tools do, if one is put there in the meantime.
+    """
     key, writes = PATH_ARGUMENTS[call.name], call.name in _WRITERS
+
+    def in_a_skill(path: Path) -> bool:
+        hidden = [each for each in sandbox.hidden if path.is_relative_to(each)] if sandbox else []
+        # A skill may lie within a hidden folder, and a hidden file within a skill.
+        return any(
+            path.is_relative_to(folder) and not any(each.is_relative_to(folder) for each in hidden)
+            for folder in skills
+        )
 
     def checked(given: object) -> str:
         base = sandbox.workspace if sandbox else Path("/")
@@ -34,7 +45,7 @@ async def confine(call: ToolCall, sandbox: Sandbox | None, skills: Sequence[Path
         except (OSError, ValueError, RuntimeError) as error:
             raise Refused(f"{given!r} is not a usable path: {error}") from error
         inside = sandbox and (sandbox.can_write(path) if writes else sandbox.can_read(path))
-        if not inside and (writes or not any(map(path.is_relative_to, skills))):
+        if not inside and (writes or not in_a_skill(path)):
             places = "the workspace" if writes else "the workspace and the skills you have loaded"
             raise Refused(f"{given} is outside {places}.")
         if special:

@@ -28,6 +28,7 @@ from pydantic_core import to_json
 
 from skillwing.errors import UsageError
 from skillwing.events import ToolCall
+from skillwing.media import Media
 
 DISPATCHER = "use_tool"
 _THREAD = "skillwing-call"
@@ -85,14 +86,14 @@ class Tool:
             self.name, description, self._signature.schema, deferred, concurrent
         )
 
-    async def run(self, context: ToolContext[Any]) -> str:
-        """Validate the call's arguments, run the function and return its result as text."""
+    async def run(self, context: ToolContext[Any]) -> str | Media:
+        """Validate the call's arguments and run the function. Any other result becomes JSON."""
         valid = self._validated(context.call.arguments)
         fields = type(valid).model_fields
         arguments = {str(fields[key].alias): value for key, value in valid}
         arguments |= dict.fromkeys(self._signature.contexts, context)
         result = await unblocked(self.function, **arguments)
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        return result if isinstance(result, str | Media) else to_json(result, fallback=str).decode()
 
     def understood(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as the function would get them, converted and with defaults, as JSON."""

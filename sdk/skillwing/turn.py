@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from skillwing import files, policies
-from skillwing.errors import Refused, SkillwingError
+from skillwing.errors import Refused, SkillwingError, UsageError
 from skillwing.events import (
     Event,
     ModelCalled,
@@ -24,10 +24,12 @@ from skillwing.events import (
     Usage,
 )
 from skillwing.limits import Clocks
-from skillwing.media import Media
+from skillwing.media import MAX_MEDIA_BYTES, Media
+from skillwing.models import LocalModel
 from skillwing.output import FINISH, Output
 from skillwing.runtimes import Conversation
 from skillwing.tools import DISPATCHER, Tool, ToolContext, unblocked
+from skillwing.viewer import Viewer
 
 if TYPE_CHECKING:
     from skillwing.agent import Agent
@@ -53,6 +55,8 @@ class Turn:
         self.clocks: Clocks = parent.clocks if parent else Clocks(agent.limits)
         self.conversation: Conversation | None = None
         self.reason: Reason = "done"
+        self.showed_media = False
+        """One of its tools has put media into the conversation."""
         self._publish = publish
         self._tools: Mapping[str, Tool] = {}
         self._text: list[str] = []
@@ -117,7 +121,10 @@ class Turn:
             await self.emit(ToolStarted(call))
             async with self.root._files if tool.runs_commands else nullcontext():
                 context = ToolContext(self.agent.state, call, self.clocks.waiting)
-                result = ToolEnded(call, await tool.run(context))
+                output = await tool.run(context)
+            result = (
+                self._shown(call, output) if isinstance(output, Media) else ToolEnded(call, output)
+            )
         except Refused as refusal:
             result = ToolEnded(call, str(refusal), "refused")
         except SkillwingError as error:
@@ -128,9 +135,12 @@ class Turn:
             log.info("The tool %s failed", call.name, exc_info=True)
             result = ToolEnded(call, f"{type(error).__name__}: {error}", "error")
         try:
-            result = await self.root.agent.after_tool.decide(result)
+            result = await self.root.agent.after_tool.decide(await self._masked(result))
         except Refused as refusal:
             result = ToolEnded(call, str(refusal), "refused")
+        if result.media:
+            self.showed_media = True
+            self.agent.media_bytes += len(result.media.data)
         result = replace(result, call=replace(call, id=asked.id))
         await self.emit(result)
         return result
@@ -157,6 +167,24 @@ class Turn:
         await self.emit(ToolStarted(call))
         return call
 
+    def _shown(self, call: ToolCall, media: Media) -> ToolEnded:
+        what = f"{media.mime_type}, {len(media.data):,} bytes"
+        if isinstance(self.agent.model, LocalModel):  # The harness would drop it without a word.
+            raise UsageError(f"A tool cannot show this model media ({what}). Convert it to text.")
+        # Every request repeats the conversation's media, so one too many would fail them all.
+        if len(media.data) > (room := MAX_MEDIA_BYTES - self.agent.media_bytes):
+            raise UsageError(
+                f"That ({what}) does not fit: this conversation has room for {max(room, 0):,} more "
+                "bytes of media. Make a smaller copy, or look at it in a new conversation."
+            )
+        return ToolEnded(call, f"Attached: {what}.", media=media)
+
+    async def _masked(self, result: ToolEnded) -> ToolEnded:
+        if not self.agent.secrets:
+            return result
+        masker = await self.agent._masker()
+        return replace(result, output=await asyncio.to_thread(masker.mask, result.output))
+
     def _release_files(self, call: ToolCall) -> None:
         if self._files_holder == call.id:
             self._files_holder = None
@@ -180,6 +208,8 @@ class Turn:
             await root.stop("limit")
         if root.reason == "done":
             call = replace(await agent.before_tool.decide(call), id=call.id)
+            if isinstance(self._tools.get(call.name), Viewer):
+                call = await self._confined(call)  # Once, so that it opens what policies judge.
             if agent.policies:
                 judged = await self._as_it_would_run(call)
                 await policies.enforce(agent.policies, judged, self._approve)

@@ -159,12 +159,13 @@ def _without_gaps(text: str) -> str:
 def _with_gaps(marks: bytearray, text: str) -> _Spans:
     """Where in the text are the characters that are marked in `_without_gaps(text)`."""
     gaps = _GAP.finditer(text)
-    gap, skipped = None, 0
+    gap, skipped = next(gaps, None), 0
 
     def place(index: int) -> int:
         nonlocal gap, skipped
-        while (gap := gap or next(gaps, None)) and gap.start() <= index + skipped:
-            gap, skipped = None, skipped + len(gap[0])
+        while gap and gap.start() <= index + skipped:
+            skipped += len(gap[0])
+            gap = next(gaps, None)
         return index + skipped
 
     for secret in _MARKED.finditer(marks):

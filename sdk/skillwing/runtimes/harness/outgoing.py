@@ -21,7 +21,6 @@ Json = dict[str, Any]
 HALT: Json = {"haltRequest": True}
 _SWITCHES = {
     Capability.LIST_FILES: "listDir",
-    Capability.VIEW_FILE: "viewFile",
     Capability.FIND_FILES: "find",
     Capability.SEARCH_FILES: "grepSearch",
     Capability.WRITE_FILE: "writeToFile",
@@ -67,10 +66,7 @@ def credentials(spec: Spec) -> list[str]:
 
 def user_input(prompt: Sequence[str | Media]) -> Json:
     parts = [
-        {"text": part}
-        if isinstance(part, str)
-        else {"media": {"mimeType": part.mime_type, "data": base64.b64encode(part.data).decode()}}
-        for part in prompt
+        {"text": part} if isinstance(part, str) else {"media": _media(part)} for part in prompt
     ]
     return {"userInput": {"parts": parts}}
 
@@ -80,7 +76,10 @@ def tool_response(result: ToolEnded) -> Json:
     if result.outcome != "ok":
         return {"toolResponse": {"id": result.call.id, "errorMessage": output}}
     body = json.dumps({"result": output}, ensure_ascii=False)
-    return {"toolResponse": {"id": result.call.id, "responseJson": body}}
+    response: Json = {"id": result.call.id, "responseJson": body}
+    if result.media:
+        response["supplementalMedia"] = [_media(result.media)]
+    return {"toolResponse": response}
 
 
 def hook_done(request: str) -> Json:
@@ -105,6 +104,10 @@ def _check_names(spec: Spec) -> None:
     taken.update(RESOURCE_TOOLS if spec.mcp_servers else (), [FINISH] if spec.output_schema else ())
     for name in taken.intersection(tool.name for tool in spec.tools):
         raise UsageError(f"A built-in tool is also named {name}. Rename yours with Tool(name=...).")
+
+
+def _media(media: Media) -> Json:
+    return {"mimeType": media.mime_type, "data": base64.b64encode(media.data).decode()}
 
 
 def _shortened(text: str) -> str:
