@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from skillwing import Refused
-from skillwing.sandbox import Caps, Sandbox, SandboxError, probe
+from skillwing.sandbox import Caps, Quota, Sandbox, SandboxError, probe
 from skillwing.sandbox.scripts import Script
 from tests.standins.git import write_files
 from tests.standins.site import Site
@@ -246,6 +246,11 @@ async def test_declared_packages_are_installed_once_and_read_only(box, tmp_path,
     code = '# /// script\n# dependencies = ["tiny"]\n# ///\nimport tiny\nprint(tiny.WORD)\n'
     async with Site(pages) as index:
         monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+        box.quota = Quota(8192, [box.workspace, box.scratch])
+        with pytest.raises(SandboxError, match="do not fit"):
+            await run_script(box, tmp_path, {"a.py": code})
+        assert not list((tmp_path / "packages").iterdir())
+        box.quota = None
         assert await run_script(box, tmp_path, {"a.py": code}) == "installed"
 
     listed = {"b.py": "import tiny; print(tiny.WORD)", "requirements.txt": "-i nowhere\ntiny # a"}

@@ -3,13 +3,16 @@
 import asyncio
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillwing import MAX_MEDIA_BYTES, MEDIA_TYPES, Media
-from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Attachment, Outgoing
 from skillwing_bot.speech import SpeechError
 from skillwing_bot.store import Session, inbox, outbox
+
+if TYPE_CHECKING:
+    from skillwing_bot.chat.session import ChatSession
 
 UPLOADS = "uploads"
 ECHO = "🎙"
@@ -43,20 +46,32 @@ async def transcribe(request: Request) -> None:
 
 async def fetch(request: Request) -> list[Media]:
     """Put the request's files in the workspace. Returns those that the model can take directly."""
+    chat = request.chat
     media: list[Media] = []
     for row in request.rows:
         if not (attachment := row.incoming.attachment):
             continue
         request.busy("📎 Fetching")
         data = await request.assistant.channel.download(attachment)
-        path = request.chat.workspace / UPLOADS / f"{row.id}-{safe_name(attachment.name)}"
-        await asyncio.to_thread(_save, request.chat.sandbox(), path, data)
+        path = chat.workspace / UPLOADS / f"{row.id}-{safe_name(attachment.name)}"
+        await save(chat, path, data)
         room = MAX_MEDIA_BYTES - sum(len(each.data) for each in media)
         if direct := _is_media(attachment) and 0 < len(data) <= room:
             media.append(Media(data, attachment.mime_type))
         how = "attached" if direct else "not attached; use your tools on it"
         request.files[row.id] = f"[File {path}: {attachment.mime_type}, {len(data):,} bytes, {how}]"
     return media
+
+
+async def save(chat: ChatSession, path: Path, data: bytes) -> None:
+    """Write a file in the workspace, if the chat's space has room for it."""
+
+    def write() -> None:
+        with chat.sandbox().create(path) as file:
+            file.write(data)
+
+    async with chat.assistant.spaces.room_for(chat, len(data), chat.workspace):
+        await asyncio.to_thread(write)
 
 
 def safe_name(name: str) -> str:
@@ -70,8 +85,3 @@ def _is_media(attachment: Attachment) -> bool:
     # Text is cheaper to read in part with a tool than to carry whole in every request.
     textual = attachment.mime_type.startswith("text/") or attachment.mime_type.endswith("json")
     return attachment.mime_type in MEDIA_TYPES and not textual and "gif" not in attachment.mime_type
-
-
-def _save(sandbox: Sandbox, path: Path, data: bytes) -> None:
-    with sandbox.create(path) as file:
-        file.write(data)

@@ -1,8 +1,7 @@
 """How many commands this machine's memory has room for."""
 
+import os
 from pathlib import Path
-
-import psutil
 
 from skillwing.sandbox import Caps
 
@@ -22,7 +21,7 @@ def share_out(memory: int) -> tuple[int, int]:
 
 def memory(root: Path = Path("/")) -> int:
     """The machine's bytes of memory, or fewer under a cgroup's limit, as Docker and systemd set."""
-    limits = [psutil.virtual_memory().total]
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for file in _limit_files(root):
         if file.is_file() and (limit := file.read_text().strip()).isdigit():
             limits.append(int(limit))

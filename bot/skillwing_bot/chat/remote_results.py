@@ -55,7 +55,8 @@ async def _files(
             if len(sent) >= MAX_FILES or not 0 < file.size <= MAX_UPLOAD:
                 raise Refused(f"I send at most {MAX_FILES} files, each of 1 byte to 50 MB.")
             data = await client.sandboxes.read(task.sandbox, file.path)
-            stored = await chat.spool(partial(Path.write_bytes, data=data))
+            async with chat.assistant.spaces.room_for(chat, len(data), chat.spool_folder):
+                stored = await chat.spool(partial(Path.write_bytes, data=data))
             sent.append(Outgoing(file=stored, file_name=name))
         except (SkillwingError, OSError) as error:
             left.append(f"• {name}: {error}")

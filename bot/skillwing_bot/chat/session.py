@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from skillwing import Skill, SkillSet
@@ -13,8 +14,9 @@ from skillwing_bot.chat.addresses import Addresses
 from skillwing_bot.chat.agy import AgyConversation
 from skillwing_bot.chat.channel import spooled
 from skillwing_bot.chat.conversation import Conversation
+from skillwing_bot.chat.spaces import spool_prefix
 from skillwing_bot.chat.worker import Worker
-from skillwing_bot.messages import TERMINAL, Address, Incoming, Outgoing
+from skillwing_bot.messages import TERMINAL, Address, Incoming, Outgoing, Person
 from skillwing_bot.store import Session, chats, inbox, on_rollback, outbox, transcript
 from skillwing_bot.store.inbox import Row
 from skillwing_bot.store.tables import Chat
@@ -69,16 +71,32 @@ class ChatSession:
     async def skill(self, name: str) -> Skill:
         return await asyncio.to_thread(self.assistant.library.resolve, name, self.knows)
 
-    def sandbox(self, also_readable: Sequence[Path] = ()) -> Sandbox:
-        """The one path policy of this chat's commands, file tools and sent files."""
-        settings = self.assistant.settings
+    def sandbox(self, also_readable: Sequence[Path] = (), home: Path | None = None) -> Sandbox:
+        """The one path policy of this chat's commands, file tools and sent files.
+
+        In a group, it reaches a person's own files only with the `home` that `home_of` gives.
+        """
+        settings, scratch = self.assistant.settings, self.folder / "scratch"
         return Sandbox(
             self.workspace,
-            self.folder / "scratch",
+            home or (scratch if self.address.private else self.workspace),
             readable=[*settings.readable_folders, *also_readable],
             writable=settings.writable_folders,
             hidden=settings.private_paths,
+            caps=self.assistant.spaces.caps,
+            shared=not self.address.private,
         )
+
+    async def home_of(self, person: Person) -> Path:
+        """The home folder of a person's commands in this chat, which nobody else's can reach."""
+        scratch = self.folder / "scratch"
+        if self.address.private:
+            return scratch
+        # A stored group can have anyone's files in `scratch`, so the name must not be foreseeable.
+        key = f"home {person.id}"
+        if not (name := self.preferences.get(key)):
+            await self.prefer(key, name := token_hex(6))
+        return scratch / name
 
     async def prepare(self, *, again: bool = False) -> None:
         """Load what a request relies on. It runs before each one, and is then nearly free."""
@@ -104,7 +122,12 @@ class ChatSession:
 
     def spool_path(self) -> Path:
         """Where to write a file that is to be sent. Its name goes in `Outgoing.file`."""
-        return spooled(self.assistant.settings.data_dir, uuid.uuid4().hex)
+        name = spool_prefix(self.record) + uuid.uuid4().hex
+        return spooled(self.assistant.settings.data_dir, name)
+
+    @property
+    def spool_folder(self) -> Path:
+        return spooled(self.assistant.settings.data_dir, "")
 
     async def spool(self, write: Callable[[Path], object]) -> str:
         """Have `write` make such a file, in a thread, and return its name."""

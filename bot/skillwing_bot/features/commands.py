@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from skillwing import Refused, Skill
 from skillwing.text import revealed
 from skillwing_bot.chat.assistant import Assistant
+from skillwing_bot.chat.commands import turn_to_run
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Context, Request
@@ -17,6 +18,12 @@ from skillwing_bot.messages import Role
 
 log = logging.getLogger(__name__)
 feature = Feature()
+IN_GROUPS = (
+    "Everyone here can write the workspace, so Python imports nothing from it unless you set "
+    "PYTHONPATH. A command or script with the network or a secret starts in a new folder, with "
+    "links to the workspace files that it names, and what it makes there moves to the workspace. "
+    "It finds other files under $WORKSPACE; do not cd there."
+)
 
 
 @feature.tool(runs_commands=True)
@@ -34,10 +41,15 @@ async def run_command(
     values: dict[str, str] = {}
     for name, skill in owners.items():
         values |= await Grants(request, skill).secrets([name])
-    await request.will(f"the command {command}")
-    sandbox = chat.sandbox(chat.skills.readable())
-    result = await sandbox.run(command, network=network, secrets=values, confined=confined)
+    async with turn_to_run(request, chat.skills.readable()) as sandbox:
+        await request.will(f"the command {command}")
+        result = await sandbox.run(command, network=network, secrets=values, confined=confined)
     return await masked_result(request, result)
+
+
+@feature.instructions
+def explain_the_shared_workspace(chat: ChatSession) -> str:
+    return "" if chat.address.private else IN_GROUPS
 
 
 @feature.service

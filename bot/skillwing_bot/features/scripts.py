@@ -6,11 +6,15 @@ import shlex
 from collections.abc import Sequence
 
 from skillwing import Refused, Skill, SkillwingError, errors
+from skillwing.sandbox import folders
 from skillwing.sandbox.scripts import Script, scripts_in
 from skillwing.skills import split_arguments
+from skillwing_bot.chat.commands import turn_to_run
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Context, Request
+from skillwing_bot.chat.session import ChatSession
+from skillwing_bot.chat.spaces import own_packages
 from skillwing_bot.features.commands import consent
 from skillwing_bot.features.masking import masked_result
 from skillwing_bot.messages import Button, Outgoing, Role
@@ -74,6 +78,12 @@ async def run_it_directly(request: Request, error: SkillwingError) -> list[Butto
     ]
 
 
+@feature.on_forget
+async def remove_packages(chat: ChatSession) -> None:
+    packages = own_packages(chat.assistant.settings.data_dir, chat.record)
+    await asyncio.to_thread(lambda: folders.remove(packages.resolve()))
+
+
 async def _run_script(
     request: Request, skill: Skill, name: str, args: Sequence[str], network: bool | None
 ) -> str:
@@ -91,13 +101,12 @@ async def _run_script(
         network = network and choice != OFFLINE
         if choice == ALWAYS:
             await grants.allow_network()
-    await request.will(shown)
-    result = await script.run(
-        request.chat.sandbox(),
-        args,
-        packages=assistant.settings.data_dir / "cache" / "packages",
-        network=network,
-        secrets=secrets,
-        confined=confined,
-    )
+    packages = assistant.settings.data_dir / "cache" / "packages"
+    if grants.packages:
+        packages = own_packages(assistant.settings.data_dir, request.chat.record)
+    async with turn_to_run(request) as sandbox:
+        await request.will(shown)
+        result = await script.run(
+            sandbox, args, packages=packages, network=network, secrets=secrets, confined=confined
+        )
     return await masked_result(request, result)

@@ -2,5 +2,6 @@
 
 from skillwing.sandbox.masking import masked
 from skillwing.sandbox.policy import Caps, Result, Sandbox, SandboxError, probe
+from skillwing.sandbox.quota import DISK_IS_FULL, Quota
 
-__all__ = ["Caps", "Result", "Sandbox", "SandboxError", "masked", "probe"]
+__all__ = ["DISK_IS_FULL", "Caps", "Quota", "Result", "Sandbox", "SandboxError", "masked", "probe"]

@@ -1,22 +1,24 @@
 """One path policy for commands and for files, and running a command under it."""
 
 import asyncio
-import json
+import copy
 import os
 import stat
-import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from skillwing.errors import Refused, SkillwingError
-from skillwing.sandbox import folders, system
+from skillwing.sandbox import apart, disk, folders, system
+from skillwing.sandbox.launch import launch
 from skillwing.sandbox.masking import masked
+from skillwing.sandbox.quota import DISK_IS_FULL, Quota
 
-_LAUNCHER = Path(__file__).with_name("launcher")
 _SHOWN = 16_000
+_MOST_NOTES = 20
 _MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
 
 
@@ -33,6 +35,8 @@ class Caps:
     processes: int = 128
     output: int = 2**22
     file_size: int = 2**30
+    keep_free: int = disk.KEEP_FREE
+    """On each disk that it writes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +46,13 @@ class Result:
     output: str
     exit_code: int
     stopped: str = ""
+    notes: tuple[str, ...] = ()
+    """What else its reader must know, such as that the disk is full."""
 
     def __str__(self) -> str:
+        return "\n".join([self._output_and_ending(), *(f"[{note}]" for note in self.notes)])
+
+    def _output_and_ending(self) -> str:
         text, half = self.output.rstrip(), _SHOWN // 2
         if len(text) > _SHOWN:
             text = f"{text[:half]}\n[{len(text) - _SHOWN:,} characters left out]\n{text[-half:]}"
@@ -58,6 +67,10 @@ class Sandbox:
     """Commands write `workspace`, `writable` and `scratch`, which is their HOME and TMPDIR.
 
     They read those, `readable` and system files, except for `hidden` paths inside any of them.
+    Where `quota` is used up or the disk is nearly full, they can only read and delete.
+
+    A `shared` workspace is also written by other people. There, a command that has the network or
+    a secret gets a new home, and starts in a new folder whose files then go to the workspace.
     """
 
     def __init__(
@@ -69,12 +82,16 @@ class Sandbox:
         writable: Iterable[Path] = (),
         hidden: Iterable[Path] = (),
         caps: Caps | None = None,
+        quota: Quota | None = None,
+        shared: bool = False,
     ) -> None:
         self.workspace, self.scratch = workspace.resolve(), scratch.resolve()
-        self.writable = [self.workspace, self.scratch, *(path.resolve() for path in writable)]
+        self._granted = [path.resolve() for path in writable]
+        self.writable = [self.workspace, self.scratch, *self._granted]
         self.readable = [path.resolve() for path in readable]
         self.hidden = [path.resolve() for path in hidden]
         self.caps = caps or Caps()
+        self.quota, self.shared = quota, shared
 
     def can_write(self, path: Path) -> bool:
         return self._within(path.resolve(), self.writable)
@@ -111,20 +128,59 @@ class Sandbox:
         argv = ["bash", "-c", command] if isinstance(command, str) else list(command)
         if any("\0" in word or len(os.fsencode(word)) > _MAX_COMMAND_BYTES for word in argv):
             raise SandboxError("A command takes no NUL and at most 120 KB. Write a file in parts.")
-        order = await asyncio.to_thread(self._order)
-        order["env"] |= {**secrets, **env}
-        order |= {"argv": argv, "network": network, "confined": confined, **asdict(self.caps)}
-        output, report = await _launch(json.dumps(order).encode())
-        try:
-            ending = json.loads(report)
-        except ValueError:
-            ending = {"failed": report.decode(errors="replace").strip().rpartition("\n")[2]}
-        if "failed" in ending:
+        order = {"argv": argv, "network": network, "confined": confined}
+        if self.shared and (network or secrets):
+            result = await self._run_apart(order, {**secrets, **env})
+        else:
+            result = await self._run(order, {**secrets, **env}, self.workspace)
+        return replace(result, output=masked(result.output, secrets.values()))
+
+    @asynccontextmanager
+    async def with_new_home(self) -> AsyncIterator[Sandbox]:
+        """A copy of this sandbox whose HOME and TMPDIR are empty, and are deleted afterwards."""
+        async with temporary_folder(self.scratch) as home:
+            other = copy.copy(self)
+            other.scratch = home
+            other.writable = [*self.writable, home]
+            yield other
+
+    async def _run_apart(self, order: dict[str, Any], env: Mapping[str, str]) -> Result:
+        # Even the person's own home is out of reach, since their other commands, which do start
+        # in the workspace, can have been made to write there.
+        async with self.with_new_home() as other, temporary_folder(self.scratch) as start:
+            other.writable = [self.workspace, other.scratch, start, *self._granted]
+            named = order["argv"][1:]
+            linked = await asyncio.to_thread(apart.link_named, named, self.workspace, start)
+            result = await other._run(order, env, start)
+            try:
+                notes = await asyncio.to_thread(apart.move_results, start, self.workspace, linked)
+            except OSError as error:
+                notes = [f"Its files were not kept: {error.strerror}. Write them in $WORKSPACE."]
+        return replace(result, notes=(*result.notes, *notes[:_MOST_NOTES]))
+
+    async def _run(self, order: dict[str, Any], env: Mapping[str, str], start: Path) -> Result:
+        order = order | await asyncio.to_thread(self._order) | {"cwd": str(start)}
+        order["env"] |= env
+        output, report = await launch(order)
+        if "failed" in report:
             raise SandboxError(
-                f"The sandbox cannot start: {ending['failed'] or 'it was killed'}. "
+                f"The sandbox cannot start: {report['failed']}. "
                 "It needs Linux 5.13 or later with Landlock, and libseccomp."
             )
-        return Result(masked(output.decode(errors="replace"), secrets.values()), **ending)
+        text = output.decode(errors="replace")
+        return Result(text, report["exit_code"], report["stopped"], self._disk_notes(report))
+
+    def _disk_notes(self, report: dict[str, Any]) -> tuple[str, ...]:
+        notes = []
+        if report["full_at_start"]:
+            notes.append("For lack of disk space, it could only read and delete.")
+        if report["full"] == "quota" and self.quota:
+            notes.append(self.quota.when_full)
+        elif report["full"]:
+            notes.append(DISK_IS_FULL)
+        elif report["full_at_start"]:
+            notes.append("There is room again for the next command.")
+        return tuple(notes)
 
     def _within(self, path: Path, roots: Sequence[Path]) -> bool:
         hiding = [hidden for hidden in self.hidden if path.is_relative_to(hidden)]
@@ -141,13 +197,37 @@ class Sandbox:
             return [p for root in roots for p in system.without(root, self.hidden) if p.exists()]
 
         readable = parts([*system.folders(), *self.readable])
+        env = system.environment(self.scratch, readable) | {"WORKSPACE": str(self.workspace)}
+        if self.shared:
+            env |= system.IN_A_SHARED_WORKSPACE
         return {
-            "cwd": str(self.workspace),
             "read": list(map(str, readable)),
             "write": list(map(str, parts(self.writable))),
             "devices": system.DEVICES,
-            "env": system.environment(self.scratch, readable),
+            "env": env,
+            "quota": self.quota.size if self.quota else 0,
+            "counted": list(map(str, self.quota.folders)) if self.quota else [],
+            **asdict(self.caps),
         }
+
+
+@asynccontextmanager
+async def temporary_folder(parent: Path) -> AsyncIterator[Path]:
+    """A new folder in `parent`, which is deleted afterwards whatever a command has put in it."""
+
+    def make() -> Path:
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix="once-", dir=parent.resolve()))
+
+    def remove() -> None:
+        if folder.is_dir(follow_symlinks=False):  # A command that writes `parent` can replace it.
+            folders.remove(folder)
+
+    folder = await asyncio.to_thread(make)
+    try:
+        yield folder
+    finally:
+        await asyncio.to_thread(remove)
 
 
 async def probe() -> str | None:
@@ -164,7 +244,8 @@ async def probe() -> str | None:
         }
         tries = "".join(f'({how}) 2>/dev/null && echo "{what}"\n' for what, how in escapes.items())
         try:
-            sandbox = Sandbox(folder / "inside", folder / "scratch")
+            # A small temporary folder is no reason to run commands unconfined.
+            sandbox = Sandbox(folder / "inside", folder / "scratch", caps=Caps(keep_free=0))
             result = await sandbox.run(f"{tries}touch mine && chmod +x mine")
         except SandboxError as error:
             return str(error)
@@ -172,27 +253,6 @@ async def probe() -> str | None:
         seen = ", ".join(result.output.splitlines()) or f"exit code {result.exit_code}"
         return f"The sandbox does not hold here ({seen}). Use a host with Linux 5.13 or later."
     return None
-
-
-async def _launch(order: bytes) -> tuple[bytes, bytes]:
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-E", "-s", _LAUNCHER),
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        env={"PATH": f"{os.defpath}:/sbin"},
-        start_new_session=True,
-    )
-    assert process.stdin and process.stdout and process.stderr
-    process.stdin.write(order + b"\n")
-    ending = asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
-    try:
-        output, report, _ = await asyncio.shield(ending)
-    finally:
-        process.stdin.close()  # Its cue to end the command, which it also gets if we are killed.
-        await ending
-    return output, report
 
 
 def _open(path: Path, flags: int) -> int:

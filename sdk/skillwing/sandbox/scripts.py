@@ -4,15 +4,15 @@ import asyncio
 import hashlib
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import uv
 
 from skillwing.sandbox import Result, Sandbox, SandboxError, system
+from skillwing.sandbox.policy import temporary_folder
 from skillwing.skills import Skill, needs
 from skillwing.skills.needs import INTERPRETERS
 from skillwing.skills.scan import other_files
@@ -70,32 +70,19 @@ class Script:
         confined: bool = True,
     ) -> Result:
         """Run it in the workspace, with a new HOME. Its dependencies are kept under `packages`."""
-        await asyncio.to_thread(packages.mkdir, mode=0o700, parents=True, exist_ok=True)
-        home = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="home-", dir=packages))
-        try:
-            installed = [await self._install(packages, home, confined)] if self.dependencies else []
-            own = Sandbox(
-                sandbox.workspace,
-                home,
-                readable=[*sandbox.readable, self.folder, *installed],
-                writable=sandbox.writable,
-                hidden=sandbox.hidden,
-                caps=sandbox.caps,
-            )
-            env = {
-                "PYTHONSAFEPATH": "1",  # Or a `python -c` in a shell script imports the workspace.
-                "PYTHONPATH": os.pathsep.join(
-                    map(str, [self.path.parent, self.folder, *installed])
-                ),
-                "PYTHONDONTWRITEBYTECODE": "1",
-                "SKILL_DIR": str(self.folder),
-            }
-            command = [*self.interpreter, str(self.path), *args]
+        installed = [await self._install(sandbox, packages, confined)] if self.dependencies else []
+        env = {
+            "PYTHONSAFEPATH": "1",  # Or a `python -c` in a shell script imports the workspace.
+            "PYTHONPATH": os.pathsep.join(map(str, [self.path.parent, self.folder, *installed])),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "SKILL_DIR": str(self.folder),
+        }
+        command = [*self.interpreter, str(self.path), *args]
+        async with sandbox.with_new_home() as own:
+            own.readable = [*own.readable, self.folder, *installed]
             return await own.run(
                 command, network=network, secrets=secrets, env=env, confined=confined
             )
-        finally:
-            await asyncio.to_thread(shutil.rmtree, home, ignore_errors=True)
 
     def _with_helpers(self) -> dict[str, str]:
         files = (self.folder / name for name in other_files(self.folder / "SKILL.md"))
@@ -119,30 +106,41 @@ class Script:
             return [str(system.PYTHON), "-s"]
         return [program, *words[1:]]
 
-    async def _install(self, packages: Path, home: Path, confined: bool) -> Path:
+    async def _install(self, sandbox: Sandbox, packages: Path, confined: bool) -> Path:
         key = hashlib.sha256(repr((system.PYTHON, self.dependencies)).encode()).hexdigest()[:16]
-        if await asyncio.to_thread((done := packages / key).is_dir):
+        done = await asyncio.to_thread((packages / key).resolve)
+        if await asyncio.to_thread(done.is_dir):
             return done
-        binary, target = Path(await asyncio.to_thread(uv.find_uv_bin)), home / "packages"
+        async with temporary_folder(packages) as home:
+            await self._download(sandbox, home, target := home / "packages", confined)
+            try:
+                await asyncio.to_thread(target.rename, done)
+            except OSError:
+                if not await asyncio.to_thread(done.is_dir):  # Otherwise another chat was quicker.
+                    raise
+        return done
+
+    async def _download(self, sandbox: Sandbox, home: Path, target: Path, confined: bool) -> None:
+        """It is held to the caps and the quota of the sandbox that the packages are for."""
+        binary, quota = Path(await asyncio.to_thread(uv.find_uv_bin)), sandbox.quota
+        if quota and not any(map(home.is_relative_to, quota.folders)):
+            quota = replace(quota, folders=[*quota.folders, home])
+        installer = Sandbox(home, home, readable=[binary], caps=sandbox.caps, quota=quota)
         options = ["--only-binary=:all:", "--no-cache", "--compile-bytecode", "--quiet"]
         places = [f"--python={system.PYTHON}", f"--target={target}"]
-        result = await Sandbox(home, home, readable=[binary]).run(
+        result = await installer.run(
             [str(binary), "pip", "install", *options, *places, "--", *self.dependencies],
             network=True,
             secrets={name: os.environ[name] for name in _INDEX_SETTINGS if os.getenv(name)},
             confined=confined,
         )
+        if result.notes:
+            raise SandboxError(f"The packages of {self.name} do not fit. {result.notes[-1]}")
         if result.exit_code:
             raise SandboxError(
                 f"The packages of {self.name} were not installed. Check the network, and that "
                 f"each has a wheel. uv said:\n{result}"
             )
-        try:
-            await asyncio.to_thread(target.rename, done)
-        except OSError:
-            if not await asyncio.to_thread(done.is_dir):  # Otherwise another chat was quicker.
-                raise
-        return done
 
 
 def _text(path: Path) -> str:

@@ -18,6 +18,15 @@ _PATTERNS = {
     "/sys": "devices/system/cpu",
 }
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+IN_A_SHARED_WORKSPACE = {
+    "PYTHONSAFEPATH": "1",
+    "GIT_CONFIG_COUNT": "2",
+    "GIT_CONFIG_KEY_0": "core.hooksPath",
+    "GIT_CONFIG_VALUE_0": os.devnull,
+    "GIT_CONFIG_KEY_1": "core.fsmonitor",
+    "GIT_CONFIG_VALUE_1": "false",
+}
+"""With these, Python imports nothing from the working folder, and git runs no hook."""
 PYTHON = Path(sys.executable).resolve()
 
 

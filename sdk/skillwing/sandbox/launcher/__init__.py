@@ -1,1 +1,1 @@
-"""The process between us and a command. It is run by its path, and imports nothing of ours."""
+"""The process between us and a command. It is run by its path, and of ours imports `folders`."""

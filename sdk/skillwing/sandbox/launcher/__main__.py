@@ -3,6 +3,9 @@
 import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
 
-sys.path[0] = str(Path(__file__).parent.parent)
-importlib.import_module("launcher.supervise").main()
+del sys.path[0]
+sys.modules["sandbox"] = ModuleType("sandbox")
+sys.modules["sandbox"].__path__ = [str(Path(__file__).parent.parent)]
+importlib.import_module("sandbox.launcher.supervise").main()

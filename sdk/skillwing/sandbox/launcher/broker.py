@@ -10,7 +10,7 @@ import os
 import re
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +23,11 @@ PROCESS_CALLS = (
 )
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _AT_CWD, _AT_NOFOLLOW = -100, 0x100
+_PUNCH_HOLE = 2
 _NOW, _OMIT = 2**30 - 1, 2**30 - 2
 
 
-def answer(listener: int, writable: Sequence[str]) -> None:
+def answer(listener: int, writable: Sequence[str], may_allocate: Callable[[int], bool]) -> None:
     with suppress(FileNotFoundError):  # The caller was killed or interrupted meanwhile.
         fcntl.ioctl(listener, _RECEIVE, notice := bytearray(80))
         id, pid, _, number, arch, _, *args = struct.unpack("QIIiIQ6q", notice)
@@ -34,6 +35,10 @@ def answer(listener: int, writable: Sequence[str]) -> None:
         try:
             if call in FILE_CALLS:
                 _change(pid, call, args, writable)
+            elif call == "fallocate":  # It takes any amount of the disk in an instant.
+                if not (args[1] & _PUNCH_HOLE or may_allocate(args[3])):
+                    raise OSError(errno.EDQUOT, "over the quota")
+                flags = _CONTINUE
             else:
                 _require_inside(_int(args[0]))
                 flags = _CONTINUE

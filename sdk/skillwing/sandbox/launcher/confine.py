@@ -25,14 +25,23 @@ _NEWER_THAN_THESE_RULES = range(452, 512)
 _ATTRIBUTES = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 _IOCTLS = (0x8901, 0x8902, 0x40086602, 0x401C5820)  # Aim signals at a process; set file flags.
+_ALLOCATING_IOCTLS = (0x40305828, 0x4030582A, 0x40305839)  # `fallocate` by other names.
+_IDLE_DISK_CLASS = 3 << 13
 _INT = 0xFFFFFFFF  # The kernel ignores the upper half of an int argument, so we must too.
 
 
-def confine(order: dict[str, Any]) -> int:
+def confine(order: dict[str, Any], writable: list[str], full: list[str]) -> int:
     """Returns the descriptor on which the supervisor is asked about the brokered calls."""
+    _lower_disk_priority()
     _drop_capabilities()
-    _restrict_files(order["read"], [*order["write"], *order["devices"]])
+    _restrict_files(order["read"], [*writable, *order["devices"]], full)
     return _restrict_calls(order["network"])
+
+
+def _lower_disk_priority() -> None:
+    """Where this fails, the niceness still sets a lower one than ours."""
+    ioprio_set = seccomp.resolve_syscall(seccomp.Arch.NATIVE, "ioprio_set")
+    ctypes.CDLL(None).syscall(ioprio_set, 1, 0, _IDLE_DISK_CLASS)
 
 
 def _drop_capabilities() -> None:
@@ -42,10 +51,11 @@ def _drop_capabilities() -> None:
         raise OSError(ctypes.get_errno(), "capabilities cannot be dropped")
 
 
-def _restrict_files(read: list[str], write: list[str]) -> None:
+def _restrict_files(read: list[str], write: list[str], full: list[str]) -> None:
     rules = Ruleset()
     reading = FSAccess.EXECUTE | FSAccess.READ_FILE | FSAccess.READ_DIR
-    for paths, access in ((read, reading), (write, FSAccess.all())):
+    deleting = reading | FSAccess.REMOVE_FILE | FSAccess.REMOVE_DIR
+    for paths, access in ((read, reading), (full, deleting), (write, FSAccess.all())):
         for path in paths:
             rules.allow(path, rules=access if Path(path).is_dir() else access & FSAccess.all_file())
     rules.apply()
@@ -73,10 +83,11 @@ def _restrict_calls(network: bool) -> int:
         for mode in (os.O_RDONLY, os.O_ACCMODE):  # Before Linux 6.2, Landlock let these truncate.
             truncates = Arg(flags, MASKED_EQ, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode)
             rules.add_rule(refuse, call, truncates)
-    for call, requests in (("fcntl", (_F_SETOWN, _F_SETOWN_EX)), ("ioctl", _IOCTLS)):
+    ioctls = (*_IOCTLS, *_ALLOCATING_IOCTLS)
+    for call, requests in (("fcntl", (_F_SETOWN, _F_SETOWN_EX)), ("ioctl", ioctls)):
         for request in requests:
             rules.add_rule(refuse, call, Arg(1, MASKED_EQ, _INT, request))
-    for call in FILE_CALLS:
+    for call in (*FILE_CALLS, "fallocate"):
         rules.add_rule(seccomp.NOTIFY, call)
     for call in PROCESS_CALLS:
         rules.add_rule(seccomp.NOTIFY, call, Arg(0, NE, 0))  # 0 is the caller, or its group.
