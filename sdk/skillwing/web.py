@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import httpx
 
@@ -24,6 +25,9 @@ _REDIRECTS = 5
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Skillwing)", "Accept-Encoding": "identity"}
 _CONVERTER = Path(__file__).with_name("html_to_text.py")
 _INHERITED = re.compile(r"PYTHON\w+|HOME|LD_LIBRARY_PATH")
+_OUT_OF_MEMORY = ("MemoryError", "selectolax.")
+_CONVERTERS_AT_ONCE = 3
+_converters = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -87,7 +91,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 async def _body(response: httpx.Response) -> bytes:
-    kind = response.headers.get("Content-Type", "text/plain").partition(";")[0]
+    kind = response.headers.get("Content-Type", "text/plain").partition(";")[0][:100]
     if response.is_error:
         raise PageError(f"The site answered with HTTP {response.status_code}. Try another source.")
     if (
@@ -104,15 +108,16 @@ async def _body(response: httpx.Response) -> bytes:
 
 
 async def _page(url: str, response: httpx.Response) -> Page:
-    body, encoding = await _body(response), response.encoding or "utf-8"
-    if "html" not in response.headers.get("Content-Type", ""):
-        return Page(url, "", body.decode(encoding, errors="replace"))
-    return await _converted(body, url, encoding if response.charset_encoding else "")
+    body = await _body(response)
+    loop = asyncio.get_running_loop()
+    async with _converters.setdefault(loop, asyncio.Semaphore(_CONVERTERS_AT_ONCE)):
+        # Not `response.encoding`: to read the header, httpx runs whichever codec it names.
+        return await _converted(body, url, response.headers.get("Content-Type", ""))
 
 
-async def _converted(html: bytes, url: str, charset: str) -> Page:
+async def _converted(body: bytes, url: str, content_type: str) -> Page:
     """In a process, because a thread would hold the GIL and could not be stopped at the timeout."""
-    pipe, header = asyncio.subprocess.PIPE, json.dumps([url, charset]) + "\n"
+    pipe, header = asyncio.subprocess.PIPE, json.dumps([url, content_type]) + "\n"
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", _CONVERTER),
         stdin=pipe,
@@ -121,14 +126,15 @@ async def _converted(html: bytes, url: str, charset: str) -> Page:
         env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
     )
     try:
-        output, complaint = await process.communicate(header.encode() + html)
+        output, complaint = await process.communicate(header.encode() + body)
     finally:
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
     if process.returncode:
         cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        raise PageError(
-            f"The page cannot be converted: {cause or process.returncode}. Try another source."
-        )
-    return Page(url, *json.loads(output))
+        if not cause or cause.startswith(_OUT_OF_MEMORY):
+            cause = "it takes too much time or memory"
+        raise PageError(f"The page cannot be converted: {cause}. Try another source.")
+    title, _, text = output.decode().partition("\n")
+    return Page(url, title, text)

@@ -1,3 +1,4 @@
+import sys
 from ipaddress import ip_address, ip_network
 
 import psutil
@@ -94,3 +95,60 @@ async def test_a_page_that_takes_minutes_to_parse_is_given_up(site):
     with pytest.raises(PageError, match=r"within 0\.5 seconds"):
         await read_page(site.url, allowed=HERE, timeout=0.5)
     assert set(psutil.Process().children()) <= set(before)
+
+
+@pytest.mark.parametrize("codec", ["punycode", "idna", "unicode_escape", "utf-7", "zlib", "none"])
+@pytest.mark.parametrize("kind", ["text/plain", "text/html"])
+async def test_a_codec_that_is_no_character_set_of_the_web_is_ignored(site, kind, codec):
+    words = r"caffè \x41+AEE-b"
+    headers = {"Content-Type": f"{kind}; charset={codec}"}
+    body = f"<meta charset={codec}>{words}".encode()
+    site.pages["/"] = lambda: web.Response(body=body, headers=headers)
+
+    assert (await read_page(site.url, allowed=HERE)).text.endswith(words)
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "words"),
+    [
+        ("ISO-8859-1", "cp1252", "“5 €”"),
+        ('"gb2312"', "gbk", "喆"),
+        ("x-sjis", "cp932", "①茶"),
+        ("windows-874", "cp874", "ชา"),
+        ("utf-8", "utf-16", "A mark of byte order wins."),
+    ],
+)
+async def test_a_character_set_means_what_it_does_to_a_browser(site, label, codec, words):
+    headers = {"Content-Type": f"text/plain; charset={label}"}
+    site.pages["/"] = lambda: web.Response(body=words.encode(codec), headers=headers)
+
+    assert (await read_page(site.url, allowed=HERE)).text == words
+
+
+@pytest.mark.parametrize("base", ["", f"<base href=/{'b' * 8000}>"], ids=["address", "base"])
+async def test_links_under_a_long_address_cannot_multiply_a_page(site, base):
+    site.pages["/"] = base + "<a href=#x>x</a>" * 20_000 + "The end."
+
+    text = (await read_page(f"{site.url}/?{'a' * 8000}", allowed=HERE)).text
+
+    assert len(text) < MAX_BYTES
+    assert "links are shown without their addresses" in text
+    assert text.endswith("xThe end.")
+
+
+async def test_links_start_from_the_base_and_a_title_is_one_short_line(site):
+    site.pages["/"] = f"<title>a\nb{'c' * 100_000}</title><base href=/docs/><a href=x>x</a>"
+
+    page = await read_page(site.url, allowed=HERE)
+
+    assert page.text == f"[x]({site.url}/docs/x)"
+    assert page.title == "a b" + "c" * 297
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+async def test_a_page_that_parses_into_gigabytes_is_given_up(site):
+    unclosed = "".join(f"<b id={number}>" for number in range(3000))
+    site.pages["/"] = f"<p>{unclosed}" + "<p>x" * 3000
+
+    with pytest.raises(PageError, match="too much time or memory"):
+        await read_page(site.url, allowed=HERE, timeout=60)
