@@ -29,7 +29,7 @@ def unreadable(error: OSError) -> str:
 
 def split_document(text: str) -> tuple[str, str]:
     """The frontmatter without its fences, and the body, both with Unix line ends."""
-    text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").strip()
+    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").strip()
     if _ONLY_A_PATH.fullmatch(text):
         raise SkillError(
             "There is no frontmatter (the file holds only a path, so it is probably a symlink). "

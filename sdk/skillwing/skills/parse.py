@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from skillwing.skills.document import split_document
@@ -12,6 +13,8 @@ from skillwing.skills.skill import Requirements, Skill
 
 _MAX_FRONTMATTER = 64_000
 _MAX_NAME = 128
+_MAX_ITEMS = 200
+"""Of one mapping or list. With aliases, a short text can hold the same long one many times."""
 _KEY = re.compile(r"^([A-Za-z][\w-]*)[^\S\n]*:", re.MULTILINE)
 _OPENER = re.compile(r"[\[{]|[-?:]\s")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
@@ -55,13 +58,14 @@ def _fields(header: str) -> dict[str, object]:
         raise SkillError("The frontmatter is over 64,000 characters. Move the rest to the body.")
     header = textwrap.dedent(header)
     pieces = _KEY.split(header)
-    written = {_key(key): value for key, value in zip(pieces[1::2], pieces[2::2], strict=True)}
+    written = _mapping(dict(zip(pieces[1::2], pieces[2::2], strict=True)))
     fields = _mapping(_yaml(header))
     # Field by field, so that a fault in one costs none of the others.
     for key in written.keys() - fields.keys() if "description" not in fields else ():
-        fields[key] = _mapping(_yaml(f"x: {written[key]}")).get("x", _unquoted(written[key]))
+        value = str(written[key])
+        fields[key] = _mapping(_yaml(f"x: {value}")).get("x", _unquoted(value))
     # To YAML, "Posts to #general" ends in a comment and "[Beta] a: b" may be a structure.
-    line = written.get("description", "").strip()
+    line = str(written.get("description", "")).strip()
     if isinstance(fields.get("description"), dict) or re.match(r"\w[^\n#]* #\w", line):
         fields["description"] = line
     return fields
@@ -88,11 +92,13 @@ def _unquoted(value: str) -> str:
 
 
 def _key(key: str) -> str:
-    return re.sub(r"[-_]", "", key).strip().lower()
+    return key[:100].replace("-", "").replace("_", "").strip().lower()
 
 
 def _mapping(value: object) -> dict[str, object]:
-    return {_key(str(k)): v for k, v in value.items()} if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    return {_key(str(key)): item for key, item in islice(value.items(), _MAX_ITEMS)}
 
 
 def _text(value: object) -> str:
@@ -111,7 +117,7 @@ def _requirements(fields: dict[str, object]) -> Requirements:
 
     def names(pattern: re.Pattern[str], *keys: str) -> tuple[str, ...]:
         found = _names(place.get(key) for place in needs for key in keys)
-        return tuple(dict.fromkeys(filter(pattern.fullmatch, found)))
+        return tuple(dict.fromkeys(filter(pattern.fullmatch, islice(found, 10 * _MAX_ITEMS))))
 
     needs += [
         {"env": owner.get(key)}
@@ -127,7 +133,7 @@ def _requirements(fields: dict[str, object]) -> Requirements:
 
 def _names(values: Iterable[object]) -> Iterator[str]:
     for value in values:
-        for item in value[:100] if isinstance(value, list) else [value]:
+        for item in value[:_MAX_ITEMS] if isinstance(value, list) else [value]:
             name = item.get("name") if isinstance(item, dict) else item
             if isinstance(name, str):
                 yield from name[:1000].replace(",", " ").split()

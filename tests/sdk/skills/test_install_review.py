@@ -127,6 +127,8 @@ def test_any_description_is_kept_and_cannot_add_a_card_line(tmp_path_factory, wo
     assert re.findall(r"\w+", offer.description) == re.findall(r"\w+", f"a{words}z")
     assert "\x1b" not in review.card
     labels = [line.partition(":")[0] for line in review.card.splitlines()]
+    if "a reader cannot see" in review.card:
+        assert labels.pop() == "Warning"
     assert labels == ["Skill", "Source", "It says", "Files (1, 1 kB)", "Scripts"]
 
 

@@ -5,10 +5,11 @@ import os
 import stat
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -16,6 +17,11 @@ from skillwing.skills.errors import SkillError
 
 MAX_FILES = 2_000
 MAX_BYTES = 25_000_000
+_MAX_NAMES = 20_000
+"""With those of folders, and of everything that is left out."""
+_MAX_PATH = 500
+_PIECE = 16_000
+_ZIP_ENTRY = b"PK\1\2"
 _CLUTTER = {".git", ".venv", "__pycache__", "__MACOSX", ".DS_Store"}
 
 
@@ -25,9 +31,16 @@ class File:
     executable: bool = False
 
     @property
-    def text(self) -> str | None:
-        """None for a binary file."""
-        return None if b"\0" in self.data[:8000] else self.data.decode("utf-8-sig", "replace")
+    def is_binary(self) -> bool:
+        return b"\0" in self.data[:8000]
+
+    def pieces(self) -> Iterator[str]:
+        """Its text, so little at a time that no step takes long. A binary file has none."""
+        if self.is_binary:
+            return
+        stream = TextIOWrapper(BytesIO(self.data), "utf-8-sig", "replace", newline="\n")
+        while piece := stream.read(_PIECE):
+            yield piece + stream.readline(_PIECE)  # It ends with a line, unless that is long.
 
 
 Content = Mapping[str, File]
@@ -55,10 +68,12 @@ def gather(folder: Path, within: Path | None = None) -> tuple[Content, list[str]
     pending: list[tuple[Path, tuple[Path, ...]]] = [(folder, (folder.resolve(),))]
     while pending:
         current, ancestors = pending.pop()
-        for path in sorted(p for p in current.iterdir() if p.name not in _CLUTTER):
+        for path in (current / name for name in budget.names_in(current)):
             name, real = path.relative_to(folder).as_posix(), Path(os.path.realpath(path))
             if not name.isprintable():
                 left_out.append(f"{name!a} (an unprintable name)")
+            elif len(name) > _MAX_PATH:
+                left_out.append(f"{name[:100]}… (too long a path)")
             elif not real.is_relative_to(boundary) or real in ancestors:
                 left_out.append(f"{name} (a link that leads out of the skill)")
             elif real.is_file():
@@ -66,14 +81,20 @@ def gather(folder: Path, within: Path | None = None) -> tuple[Content, list[str]
                     content[name] = File(budget.read(stream), bool(real.stat().st_mode & 0o100))
             elif not real.is_dir():
                 left_out.append(f"{name} (not a regular file)")
-            elif not (children := [child.name for child in real.iterdir()]):
+            elif not (children := _names_in(real)):
                 left_out.append(f"{name} (an empty folder or a git submodule)")
             elif any(map(is_skill_file, children)):
                 left_out.append(f"{name} (a skill of its own)")
             else:
-                budget.count_folder()
+                budget.count(folders=1)
                 pending.append((path, (*ancestors, real)))
     return content, left_out
+
+
+def _names_in(folder: Path) -> list[str]:
+    """It stops once there are more than a skill may have."""
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in islice(entries, _MAX_NAMES + 1)]
 
 
 def is_zip(data: bytes) -> bool:
@@ -90,12 +111,17 @@ def unpack(data: bytes, label: str) -> Content:
 def _unzip(data: bytes, label: str) -> Content:
     """Links are left out."""
     content: dict[str, File] = {}
+    folders = {"."}
     budget = _Budget(label)
+    # zipfile loads every entry before it shows one, whatever number the zip declares.
+    budget.count(names=data.count(_ZIP_ENTRY))
     try:
         with zipfile.ZipFile(BytesIO(data)) as opened:
             for member in opened.infolist():
                 # Windows PowerShell writes backslashes.
                 name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+                if len(name) > _MAX_PATH:
+                    raise ValueError(f"the path {name[:100]!r} is over {_MAX_PATH} characters")
                 path = PurePosixPath(name)
                 if path.is_absolute() or ".." in path.parts or len(path.parts) > 40:
                     raise ValueError(f"the path {name[:100]!r} does not stay inside it")
@@ -106,9 +132,12 @@ def _unzip(data: bytes, label: str) -> Content:
                     raise ValueError("it uses an unusual kind of compression")
                 if member.flag_bits & 1:
                     raise ValueError("it is protected by a password")
+                new_folders = {str(parent) for parent in path.parents} - folders
+                budget.count(folders=len(new_folders))
+                folders |= new_folders
                 with opened.open(member) as stream:
                     content[str(path)] = File(budget.read(stream), bool(mode & 0o100))
-        if content.keys() & {".", *(str(up) for p in content for up in PurePosixPath(p).parents)}:
+        if content.keys() & folders:
             raise ValueError("it uses one name for a file and a folder")
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
         raise SkillError(
@@ -140,20 +169,26 @@ class _Budget:
     """Counts what is really read: the sizes that a zip declares can be false."""
 
     def __init__(self, label: str) -> None:
-        self.label, self.files, self.folders, self.size = label, 0, 0, 0
+        self.label = label
+        self.files = self.folders = self.names = self.size = 0
 
     def read(self, stream: IO[bytes]) -> bytes:
         data = stream.read(MAX_BYTES - self.size + 1)
-        self.files, self.size = self.files + 1, self.size + len(data)
-        self._check()
+        self.count(files=1, size=len(data))
         return data
 
-    def count_folder(self) -> None:
-        self.folders += 1
-        self._check()
+    def names_in(self, folder: Path) -> list[str]:
+        names = _names_in(folder)
+        self.count(names=len(names))
+        return sorted(set(names) - _CLUTTER)
 
-    def _check(self) -> None:
-        if max(self.files, self.folders) > MAX_FILES or self.size > MAX_BYTES:
+    def count(self, *, files: int = 0, folders: int = 0, names: int = 0, size: int = 0) -> None:
+        self.files += files
+        self.folders += folders
+        self.names += names
+        self.size += size
+        too_many = max(self.files, self.folders) > MAX_FILES or self.names > _MAX_NAMES
+        if too_many or self.size > MAX_BYTES:
             raise SkillError(
                 f"{self.label} is over the limit of {MAX_BYTES // 10**6} MB or "
                 f"{MAX_FILES:,} files. Make a zip of one skill, with only the files it needs."

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _PER_DIRECTORY = 10
 _CACHE_SECONDS, _CACHE_ENTRIES = 600, 100
 _DOWNLOAD_SECONDS = 60
+_MAX_JSON = 500_000
 _NAME = r"\w[\w.-]{0,99}"
 _CLAWHUB = re.compile(rf"(?:clawhub:|https://clawhub\.ai/)@?(?:({_NAME})/)?(?:skills/)?({_NAME})/?")
 
@@ -89,7 +90,7 @@ class Directories:
         if is_zip(body):
             return body
         try:
-            entry = json.loads(body)
+            entry = _from_json(body)
             address = parse_address(f"github:{entry['repo']}#{entry['commit']}:{entry['path']}")
         except (ValueError, KeyError, TypeError) as error:
             raise self._clawhub.outage("its answer could not be read") from error
@@ -109,9 +110,10 @@ class _Directory:
             return listings
         body = await self.get(self._path, {"q": query, "limit": str(_PER_DIRECTORY)}, timeout)
         try:
-            listings = self._read(await asyncio.to_thread(json.loads, body))[:_PER_DIRECTORY]
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            listings = await asyncio.to_thread(lambda: self._read(_from_json(body)))
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise self.outage("its answer could not be read") from error
+        del listings[_PER_DIRECTORY:]
         self._cache[query] = (time.monotonic() + _CACHE_SECONDS, listings)
         if len(self._cache) > _CACHE_ENTRIES:
             del self._cache[next(iter(self._cache))]
@@ -142,7 +144,7 @@ class _Directory:
             self._quiet_until = time.monotonic() + min(_seconds(asked), 24 * 3600)
             raise self.outage(f"it answered with status {response.status_code}")
         body = bytearray()
-        async for chunk in response.aiter_bytes():
+        async for chunk in response.aiter_raw():
             body += chunk
             if len(body) > MAX_BYTES:
                 raise SkillError(
@@ -159,7 +161,19 @@ class _Directory:
 def _client() -> httpx.AsyncClient:
     import httpx
 
-    return httpx.AsyncClient(verify=tls.context(), timeout=None)
+    # Not compressed, because a small download could unpack to any size.
+    headers = {"Accept-Encoding": "identity"}
+    return httpx.AsyncClient(verify=tls.context(), timeout=None, headers=headers)
+
+
+def _from_json(body: bytes) -> Any:
+    """Raises ValueError, also for a text so long that parsing it would hold up other threads."""
+    if len(body) > _MAX_JSON:
+        raise ValueError("The answer is too long.")
+    try:
+        return json.loads(body)
+    except RecursionError as error:
+        raise ValueError("The answer is nested too deeply.") from error
 
 
 def _seconds(retry_after: str) -> float:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import unified_diff
 
 from skillwing.skills import needs
 from skillwing.skills.install import risks
-from skillwing.skills.install.content import Content, File
+from skillwing.skills.install.content import Content
+from skillwing.skills.install.diff import diff
+from skillwing.skills.install.excerpts import Excerpt, excerpts
 from skillwing.skills.install.records import Record
 from skillwing.skills.install.risks import Concern
 from skillwing.skills.install.staging import Offer, Pinned
@@ -14,7 +15,8 @@ from skillwing.skills.skill import Skill
 from skillwing.text import one_line, revealed, some
 
 _CARD_WARNINGS = 7
-_MAX_DIFF_LINES = 5_000  # Comparing takes more than linear time.
+_CARD_DIFF = 8_000
+_MAX_DIFF = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +24,9 @@ class Review:
     card: str
     """Plain text that fits one message. Every line starts with a label of ours."""
     diff: str = field(repr=False)
+    """What an update changes. If that is long, this is its start, and `text` has more."""
     text: str = field(repr=False)
-    """Every warning and file in full, with hidden characters spelt out."""
+    """Every warning and file, with hidden characters spelt out. It says where it is cut."""
     replaces: Record | None
     changes_nothing: bool
     """Whether exactly this is installed already, so that there is nothing to approve."""
@@ -44,8 +47,15 @@ def review(
     changed = [name for name in names if installed.get(name) != content.get(name)]
     files = sorted(content, key=lambda name: (name != skill.path.name, name))
     size = sum(len(file.data) for file in content.values())
-    required, doubts = _required(skill, content)
-    warnings = [*risks.concerns(content), *doubts, *_notes(pinned, namesakes)]
+    shown = excerpts(content)
+    required, doubts = _required(skill, content, shown)
+    warnings = [*_cuts(shown), *risks.concerns(content), *doubts, *_notes(pinned, namesakes)]
+    changes = diff(changed, excerpts(installed), shown, _MAX_DIFF)
+    sections = [f"Warning: {warning}" for warning in warnings]
+    sections += [_listing(name, shown[name]) for name in files]
+    if len(changes) > _CARD_DIFF:
+        sections.append(f"Changes:\n{changes}")
+        changes = f"{changes[:_CARD_DIFF]}\n(Cut here. To see more of the changes, read it.)"
     facts = {
         "Skill": one_line(skill.name, 64),
         "Source": one_line(offer.origin.label, 200),
@@ -56,10 +66,8 @@ def review(
     }
     return Review(
         card=_card(facts | required, warnings),
-        diff="\n".join(x for n in changed for x in _diff(n, installed.get(n), content.get(n))),
-        text="\n\n".join(
-            [*(f"Warning: {w}" for w in warnings), *(_listing(n, content[n]) for n in files)]
-        ),
+        diff=changes,
+        text="\n\n".join(sections),
         replaces=replaces,
         changes_nothing=not changed and _is_installed(offer, pinned, replaces),
     )
@@ -79,11 +87,13 @@ def _card(facts: Mapping[str, object], warnings: Sequence[Concern]) -> str:
     return "\n".join(lines)
 
 
-def _required(skill: Skill, content: Content) -> tuple[dict[str, str], list[Concern]]:
+def _required(
+    skill: Skill, content: Content, shown: Mapping[str, Excerpt]
+) -> tuple[dict[str, str], list[Concern]]:
     """The card's lines on what the skill runs and needs, and any doubts about its packages."""
     scripts, declared = risks.scripts(content), skill.requires
-    used = {name: content[name].text or "" for name in (skill.path.name, *scripts)}
-    lists = {n: f.text or "" for n, f in content.items() if n.endswith(needs.REQUIREMENTS)}
+    used = {name: shown[name].source for name in (skill.path.name, *scripts)}
+    lists = {name: shown[name].source for name in content if name.endswith(needs.REQUIREMENTS)}
     packages, doubts = _dependencies(used | lists)
     programs = {*declared.bins, " or ".join(declared.any_bins), *needs.programs(used)} - {""}
     lines = {
@@ -94,6 +104,12 @@ def _required(skill: Skill, content: Content) -> tuple[dict[str, str], list[Conc
         "Python packages": some(packages, 200),
     }
     return lines, doubts
+
+
+def _cuts(shown: Mapping[str, Excerpt]) -> Iterator[Concern]:
+    if cut := [name for name, excerpt in shown.items() if excerpt.is_cut]:
+        reason = "Too long to show whole, so it may do and need more than you can read here"
+        yield Concern(reason, some(cut, 120))
 
 
 def _notes(pinned: Pinned, namesakes: Sequence[Record]) -> Iterator[Concern]:
@@ -117,25 +133,10 @@ def _dependencies(texts: dict[str, str]) -> tuple[list[str], list[Concern]]:
     return sorted(packages), concerns
 
 
-def _lines(file: File | None) -> list[str]:
-    if file is None:
-        return []
-    text = file.text
-    return [f"(binary, {len(file.data):,} bytes)"] if text is None else revealed(text).splitlines()
-
-
-def _listing(name: str, file: File) -> str:
-    return "\n│ ".join([f"File: {name}", *_lines(file)])
-
-
-def _diff(name: str, old: File | None, new: File | None) -> Iterator[str]:
-    before, after = _lines(old), _lines(new)
-    yield f"--- a/{name}" if old else "--- /dev/null"
-    yield f"+++ b/{name}" if new else "+++ /dev/null"
-    if before == after:
-        yield "(the change is in binary data, line endings or the file's mode)"
-    elif len(before) + len(after) > 2 * _MAX_DIFF_LINES:
-        yield f"@@ -1,{len(before)} +1,{len(after)} @@"
-        yield from (*(f"-{line}" for line in before), *(f"+{line}" for line in after))
-    else:
-        yield from list(unified_diff(before, after, lineterm=""))[2:]
+def _listing(name: str, excerpt: Excerpt) -> str:
+    listing = f"File: {revealed(name)}"
+    if excerpt.shown:
+        listing += f"\n{excerpt.shown}".removesuffix("\n").replace("\n", "\n│ ")
+    if excerpt.is_cut:
+        listing += f"\nCut here: the rest of its {excerpt.size:,} bytes is not shown."
+    return listing

@@ -1,6 +1,7 @@
 """From an address, a file or a draft to the skills on offer there. Nothing is installed."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,9 @@ from skillwing.skills.parse import format_skill, parse_skill
 from skillwing.skills.scan import skill_files
 from skillwing.skills.skill import Skill
 from skillwing.text import one_line, slug
+
+_READING_SECONDS = 10
+"""Of the processor's time, for all the skills of one source. Thousands of real ones take less."""
 
 
 class Offers(list[Offer]):
@@ -105,7 +109,13 @@ class Sources:
 def _offers(root: Path, origin: Origin, wanted: str | None = None) -> Offers:
     """The skills at `origin.path` under `root`, reading only each one's own file."""
     found = Offers()
+    deadline = time.thread_time() + _READING_SECONDS
     for file in skill_files(root / origin.path, lambda error: found.problems.append(str(error))):
+        if time.thread_time() > deadline:
+            raise SkillError(
+                "That source has too many skills to read, or too intricate ones. "
+                "Give the address of one skill's folder, or a zip of it."
+            )
         inside = file.relative_to(root)
         # A skill with no name takes its folder's, and the root's is of our own making.
         folder_name = inside.parent.name or PurePosixPath(origin.place).stem
@@ -130,7 +140,7 @@ def _offer(skill: Skill, folder: Path, root: Path, origin: Origin) -> Offer:
     return Offer(
         token=token_hex(8),
         name=one_line(skill.name, 128),
-        description=one_line(skill.description, 1024),
+        description=skill.description[:1024],
         origin=replace(origin, path=path),
         folder=str(folder),
         root=str(root if is_inside else folder),
