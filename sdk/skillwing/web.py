@@ -104,6 +104,7 @@ async def _body(response: httpx.Response) -> bytes:
         body += chunk
         if len(body) > MAX_BYTES:
             raise PageError(f"The page is over {MAX_BYTES >> 20} MiB. Download it with a command.")
+        await asyncio.sleep(0)  # One read can hold thousands of tiny chunks.
     return bytes(body)
 
 

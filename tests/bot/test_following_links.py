@@ -77,19 +77,24 @@ async def test_addresses_that_the_sender_typed_are_not_counted(site, owner, mode
 
 
 async def test_those_in_a_forward_are(site, owner, model):
-    model.script(*reads(site, ascii_lowercase[: UNASKED + 1]))
+    model.script(*reads(site, ascii_lowercase[: UNASKED + 1]), says("Stopped."))
 
     await owner.forwards(" ".join(f"{site.url}/{letter}" for letter in ascii_lowercase))
-
     await owner.sees("Keep reading?")
+    await owner.taps("Deny")
+    await owner.sees("Stopped.")
+
+    assert len(site.requests) == UNASKED
 
 
 async def test_repeats_and_other_spellings_of_one_address_count(site, owner, model):
     spellings = ["a", "a/", "a.git", "a.", "a#secret", "a \t\u2003", "a", "a/", "a", "a"]
-    model.script(*reads(site, spellings))
+    model.script(*reads(site, spellings), says("Stopped."))
 
     await owner.sends(f"Look at {site.url}/a.")
     await owner.sees("Keep reading?")
+    await owner.taps("Deny")
+    await owner.sees("Stopped.")
 
     assert len(site.requests) == 1 + UNASKED
     assert {request.raw_path for request in site.requests} == {"/a", "/a/", "/a.git", "/a."}
@@ -103,10 +108,13 @@ async def test_subagents_and_skill_sources_share_the_count(site, owner, model):
         says("The subagent is done."),
         calls("install_skill", source=f"{site.url}/c"),
         calls("install_skill", source=f"{site.url}/d"),
+        says("Stopped."),
     )
 
     await owner.sends(f"Look at {site.url}/")
     question = await owner.sees("Look for skills here?")
+    await owner.taps("Deny")
+    await owner.sees("Stopped.")
 
     assert question.text.endswith("/d")
 
@@ -125,8 +133,12 @@ async def test_a_member_is_refused_with_the_reason(site, telegram, model):
 
 
 async def test_the_card_shows_a_mark_that_telegram_would_delete(site, owner, model):
-    model.script(calls("run_command", command="echo \u030a#; touch ran", network=True))
+    model.script(
+        calls("run_command", command="echo \u030a#; touch ran", network=True), says("Stopped.")
+    )
 
     await owner.sends("run it")
 
     await owner.sees(r"echo \u030a#; touch ran", buttons=["Allow", "Deny"])
+    await owner.taps("Deny")
+    await owner.sees("Stopped.")

@@ -1,6 +1,7 @@
 """What a hostile archive can cost, and what the owner is told of the part that is not shown."""
 
 import gzip
+from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from skillwing.skills import SkillError
 from skillwing.skills.install import Directories, SkillStore, diff, sources
-from skillwing.skills.install.content import File
+from skillwing.skills.install.content import File, unpack
 from skillwing.skills.install.excerpts import excerpts
 from skillwing.skills.install.risks import concerns
 from skillwing.skills.parse import parse_skill
@@ -123,6 +124,16 @@ async def test_too_many_names_or_too_long_a_one_is_refused_in_few_words(review, 
     with pytest.raises(SkillError, match=cause) as refusal:
         await review(dict.fromkeys(names, ""))
     assert len(str(refusal.value)) < 300
+
+
+@given(st.dictionaries(st.integers(2, 215), st.integers(0, 255), max_size=6))
+def test_a_zip_that_lies_is_unpacked_or_refused(lies):
+    data = bytearray(zipped({"SKILL.md": "tea" * 100, "a/b": "pot" * 100}))
+    for place, byte in lies.items():
+        data[place % len(data)] = byte
+
+    with suppress(SkillError):
+        assert sum(len(file.data) for file in unpack(bytes(data), "It").values()) <= 600
 
 
 async def test_a_source_that_takes_too_long_to_read_is_refused(review, monkeypatch):
