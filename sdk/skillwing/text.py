@@ -46,6 +46,7 @@ _NEEDED_IN_PROSE = (
     rf"\p{{L}}[{_DELETED_MARKS}]",
     # Editors leave soft hyphens, direction marks and emoji selectors about. One alone is harmless.
     rf"(?<!{_INVISIBLE})[\xad\u061c\u200e\u200f\ufe0e\ufe0f]",
+    r"\p{Line_Break=Complex_Context}\u200b{1,3}|\u200b(?=\p{Line_Break=Complex_Context})",
     r"\p{Prepended_Concatenation_Mark}",
     r"[\p{L}\p{M}]\u200c(?=\p{L})",
 )

@@ -1,8 +1,10 @@
 """What a hostile archive can cost, and what the owner is told of the part that is not shown."""
 
 import gzip
+import zipfile
 from contextlib import suppress
 from difflib import unified_diff
+from io import BytesIO
 from pathlib import Path
 
 import pytest
@@ -134,6 +136,16 @@ def test_a_zip_that_lies_is_unpacked_or_refused(lies):
 
     with suppress(SkillError):
         assert sum(len(file.data) for file in unpack(bytes(data), "It").values()) <= 600
+
+
+def test_a_zip_that_lists_the_same_bytes_many_times_is_refused():
+    data = BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("SKILL.md", "tea" * 1000)
+        archive.filelist *= 100
+
+    with pytest.raises(SkillError, match="its files overlap"):
+        unpack(data.getvalue(), "It")
 
 
 async def test_a_source_that_takes_too_long_to_read_is_refused(review, monkeypatch):

@@ -117,6 +117,9 @@ def _unzip(data: bytes, label: str) -> Content:
     budget.count(names=data.count(_ZIP_ENTRY))
     try:
         with zipfile.ZipFile(BytesIO(data)) as opened:
+            # Entries that share their bytes would have them unpacked over and over.
+            if sum(member.compress_size for member in opened.infolist()) > len(data):
+                raise ValueError("its files overlap")
             for member in opened.infolist():
                 # Windows PowerShell writes backslashes.
                 name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
