@@ -2,7 +2,9 @@
 
 People tap Retry or Resume whenever it is offered, so every message must end in an answer. The
 model runs a side effect for some messages, whenever it is not told that this has already started.
-The seed fixes the plan; what the bot is doing at each kill still varies.
+Now and then a skill asks for its key, so that kills also meet open prompts and held messages.
+People say truthfully which of those are secrets. The seed fixes the plan; what the bot is doing
+at each kill still varies.
 """
 
 import asyncio
@@ -17,7 +19,11 @@ import psutil
 
 from benchmarks.stage import staged
 from skillwing.testing import calls, cut, fails, says, waits
+from tests.standins.git import skill_text, write_files
 
+KEY = re.compile(r"k-[0-9a-f]{24}")
+NEEDS_A_KEY = 'metadata: {"openclaw": {"requires": {"env": ["VAULT_TOKEN"]}}}\n'
+NOT_A_SECRET = "No, answer it"
 MESSAGE = re.compile(r"\b(say|do)-(\d+)-(\d+)\b")
 
 
@@ -44,6 +50,8 @@ def reply(request, rng):
 def judge(user, sent):
     """Count what went wrong on one person's screen. `sent` maps message ids to their texts."""
     faults, seen, explained, reached, last = Counter(), set(), {}, -1, None
+    held = {sent.get(m.reply_to) for m in user.messages if m.text.startswith("🔒")} - {None}
+    faults["held messages"] = len(held)
     for message in user.messages:
         found = list(MESSAGE.finditer(message.text if message.text.startswith("Answer") else ""))
         if (message.text, message.reply_to, message.keyboard) == last:
@@ -59,6 +67,8 @@ def judge(user, sent):
             faults["in the wrong chat"] += int(match[2]) != user.id
             faults["answered twice"] += match[0] in seen
             seen.add(match[0])
+            if match[0] in held:  # It takes its place in the queue when it is freed.
+                continue
             if number > reached:
                 explained[reached := number] = False
             else:  # Late is right only for a message that had been explained, and then retried.
@@ -71,15 +81,26 @@ def judge(user, sent):
 
 async def play(stage, seed, chats, messages, kills):
     rng, models_rng = random.Random(seed), random.Random(seed)
-    stage.model.reply = lambda request: reply(request, models_rng)
+    script = {"vault/SKILL.md": skill_text("vault", extra=NEEDS_A_KEY), "vault/s.sh": 'echo "$1"'}
+    write_files(stage.skills, script)
     sent = {stage.person(): {} for _ in range(chats)}
     taps, tally = {}, Counter()
+
+    def model(request):
+        tally["keys that reached the model"] += len(KEY.findall(request.text))
+        return reply(request, models_rng)
+
+    stage.model.reply = model
 
     def tap_what_is_offered():
         for user in sent:
             for message in user.messages:
-                if message.buttons and (key := message.keyboard[0][0]["callback_data"]) not in taps:
-                    taps[key] = asyncio.create_task(user.taps(message.buttons[0], on=message))
+                if message.buttons in ([], ["Cancel"]):  # A prompt is left open.
+                    continue
+                is_no_secret = NOT_A_SECRET in message.buttons and message.reply_to in sent[user]
+                label = NOT_A_SECRET if is_no_secret else message.buttons[0]
+                if (key := message.keyboard[0][0]["callback_data"]) not in taps:
+                    taps[key] = asyncio.create_task(user.taps(label, on=message))
 
     await stage.spawn()
     while (
@@ -92,6 +113,12 @@ async def play(stage, seed, chats, messages, kills):
             sent[user][await user.sends(text)] = text
             tally["messages"] += 1
             await asyncio.sleep(rng.random() * 0.3)
+        if rng.random() < 0.6:
+            tally["prompts asked for"] += 1
+            await rng.choice(list(sent)).sends(f"/run vault {tally['prompts asked for']}")
+        if rng.random() < 0.9:
+            tally["keys"] += 1
+            await rng.choice(list(sent)).sends(f"k-{rng.randbytes(12).hex()}")
         if rng.random() < 0.5:
             stage.telegram.fail("sendMessage", rng.choice([429, 500, 502]))
         if rng.random() < 0.2:
@@ -109,7 +136,10 @@ async def play(stage, seed, chats, messages, kills):
         stage.model.requests.clear()
 
     def settled():
-        busy = stage.sql("select 1 from inbox where not done union select 1 from outbox")
+        busy = stage.sql(
+            "select 1 from inbox where not done and payload not like '%/run vault%' "
+            "union select 1 from outbox union select 1 from held"
+        )
         offered = len(taps)
         tap_what_is_offered()
         return not (busy or stage.telegram.pending) and offered == len(taps)
@@ -119,6 +149,8 @@ async def play(stage, seed, chats, messages, kills):
         tap.cancel()
     for user, texts in sent.items():
         tally.update(judge(user, texts))
+    stored = stage.sql("select payload from inbox union all select text from entry")
+    tally["keys in the log or transcript"] = len(KEY.findall(stage.output + str(stored)))
     effects = Counter(
         w for file in stage.data.glob("chats/*/workspace/ledger") for w in file.read_text().split()
     )

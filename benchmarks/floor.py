@@ -15,7 +15,6 @@ import uuid
 from pathlib import Path
 
 import frontmatter  # noqa: F401
-import pydantic_settings  # noqa: F401
 import sqlmodel  # noqa: F401
 import telegram
 import websockets

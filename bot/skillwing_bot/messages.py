@@ -1,13 +1,12 @@
 """What travels between a channel and a chat. These are stored as JSON, so only add fields."""
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 
 class Role(IntEnum):
@@ -54,13 +53,13 @@ class Incoming(BaseModel, frozen=True):
     text: str = ""
     message_id: int = 0
     """The person's message, or the one whose button was pressed."""
-    sent: float = Field(default_factory=time.time, exclude=True)
-    """By Telegram's clock, since a backlog arrives all at once. It is not stored."""
     attachment: Attachment | None = None
     context: str = ""
     """What the model should know besides the text, such as who first wrote a forward."""
     quote: str = ""
     """The message that this one replies to."""
+    reply_to: int = 0
+    """That message's id."""
     action: str | None = None
     """Set for a pressed button, whose argument is then in `text`."""
     edited: bool = False
@@ -68,7 +67,7 @@ class Incoming(BaseModel, frozen=True):
     """Part of an album or of a long paste, so the next part may be on its way."""
     spoken: bool = False
     verbatim: bool = True
-    """False for text that is not a person's own typing: it is no command and no secret."""
+    """False for text that is not a person's own typing: it is no command."""
     automatic: bool = False
     """Not typed: a routine's prompt, which the model wrote, or a terminal's own /stop."""
     ran: tuple[str, ...] = ()

@@ -3,6 +3,7 @@ import pytest
 from skillwing.testing import ScriptedModel
 from skillwing_bot.chat import budget
 from skillwing_bot.features import usage
+from skillwing_bot.telegram import pacing
 from tests.standins.bot import OWNER, Bot
 from tests.standins.telegram import FakeTelegram
 from tests.standins.user import User
@@ -14,6 +15,12 @@ def one_day(monkeypatch):
     day = budget.today()
     for module in (budget, usage):
         monkeypatch.setattr(module, "today", lambda: day)
+
+
+@pytest.fixture
+def unpaced(monkeypatch):
+    """For a long conversation, which would take a second a message at Telegram's pace."""
+    monkeypatch.setattr(pacing.Window, "note", lambda *_: None)
 
 
 @pytest.fixture

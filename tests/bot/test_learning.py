@@ -75,7 +75,7 @@ async def test_one_request_finds_installs_and_runs_a_skill(
         await owner.sees("urllib.request")
         await owner.taps("Install")
         await owner.sees("needs TIDE_API_KEY")
-        message = await owner.sends("k-12345678")
+        message = await owner.sends("k-4f9a1c7e20b35d68")
         await owner.sees(
             "with the network", buttons=["Allow", "Always for this skill", "Run offline", "Deny"]
         )
@@ -85,12 +85,12 @@ async def test_one_request_finds_installs_and_runs_a_skill(
         await owner.sees("Still six.")
 
     assert all(fact in card for fact in ("sea/tides", commit[:12], "tide.py", "TIDE_API_KEY"))
-    assert [request.query["key"] for request in api.requests] == ["k-12345678"] * 2
+    assert [request.query["key"] for request in api.requests] == ["k-4f9a1c7e20b35d68"] * 2
     assert "High at six ***" in model.requests[-1].results[-1]
     assert "cove" not in str(directory.requests[0].url)
     assert message not in owner.chat.messages
     seen = [caplog.text, *(r.text for r in model.requests), *bot.sql("select * from inbox, entry")]
-    assert "k-12345678" not in str(seen)
+    assert "k-4f9a1c7e20b35d68" not in str(seen)
 
 
 async def test_a_made_up_source_is_not_contacted_without_consent(user, model, repository, tmp_path):
@@ -291,7 +291,7 @@ async def test_a_namesake_inherits_no_secret(user, bot):
         await user.sees("Installed")
         await user.sends("/run tides")
         await user.sees("needs TIDE_API_KEY")
-        await user.sends("k-12345678")
+        await user.sends("k-4f9a1c7e20b35d68")
         await user.sees("ran")
         await (store := SkillStore(bot.data / "skills")).reload()
         await store.remove(store.find("tides"))

@@ -11,6 +11,8 @@ from skillwing import SkillwingError
 from skillwing.testing import says
 from skillwing_bot.store import Database, migrate
 from skillwing_bot.store.tables import Chat
+from tests.standins.bot import GROUP, OWNER
+from tests.standins.user import User
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -55,6 +57,24 @@ async def test_a_migration_takes_a_backup_first_and_fails_whole(tmp_path, monkey
     for path in (db.path, db.path.with_suffix(f".before-upgrade-from-{last}.db")):
         with closing(sqlite3.connect(path)) as raw:
             assert raw.execute("select count(*) from fact").fetchone() == (0,)
+
+
+async def test_an_open_prompt_and_the_budgets_of_topics_are_migrated(bot, owner, telegram):
+    shutil.copytree(FIXTURES / "format-0001", bot.data)
+    bot.sql("update inbox set done = 1")
+    bot.sql("insert into secret values (1, 'folder tides', 'TIDE_TOKEN', null, null, 0)")
+    for id, topic, budget in [(8, 5, "900"), (9, 6, "8000")]:
+        bot.sql(
+            "insert into chat values (?, ?, ?, '[]', 0, null, null, 0, 0, '', 0)", id, GROUP, topic
+        )
+        bot.sql("insert into preference values (?, 'budget', ?)", id, budget)
+    telegram.next_update_id = 5000
+    await bot.start()
+
+    await owner.sends("hunter2")
+    await owner.sees("Is that TIDE_TOKEN?")
+    await (in_topic := User(telegram, OWNER, GROUP, 5)).sends("/usage")
+    await in_topic.sees("of 8,000 tokens")
 
 
 async def test_an_unusable_folder_names_the_fix(tmp_path):

@@ -78,10 +78,24 @@ async def test_a_misheard_word_is_fixed_by_replying(user, model):
     transcript = await user.sees("Buy a beer")
     await user.sees("Beer.")
 
-    await user.sends("Buy a pear", reply_to=transcript)
+    await user.sends("/correct Buy a pear", reply_to=transcript)
     await user.sees("Pear.")
 
     assert "beer" not in model.requests[-1].text.lower()
+
+
+async def test_a_plain_reply_to_a_transcript_erases_nothing(user, model):
+    model.script(hears("Book it at nine"), says("Booked."), says("At nine."))
+    await user.sends_voice()
+    transcript = await user.sees("Book it at nine")
+    await user.sees("Booked.")
+
+    await user.sends("thanks, what time was that?", reply_to=transcript)
+    await user.sees("At nine.")
+    await user.sends("/correct at ten")
+    await user.sees("Right after a voice note")
+
+    assert "Booked." in model.requests[-1].text
 
 
 async def test_spoken_replies_are_real_voice_messages_with_the_text(user, model):

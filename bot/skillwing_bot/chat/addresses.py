@@ -61,12 +61,13 @@ class Addresses:
                 self._seen[_digest(address)] = None
         self._seen = dict.fromkeys(list(self._seen)[-_REMEMBERED:])
 
-    async def known(self, address: str) -> bool:
-        """Whether the running turn may contact this address unasked. A yes counts as a visit."""
-        if not (request := self._chat.worker.request):
-            return False
-        written = await self._messages_with(address)
-        return self._has_a_source(address, written) and self._take(request, address, written)
+    async def may_visit(self, request: Request, *spellings: str) -> bool:
+        """Whether a request may contact an address unasked. A yes counts as a visit."""
+        for address in spellings:
+            written = await self._messages_with(address)
+            if self._has_a_source(address, written):
+                return self._take(request, address, written)
+        return False
 
     async def approve(self, request: Request, address: str) -> None:
         """Count a visit to a page, and ask first where that is needed. Raises Refused."""

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Concatenate
 
@@ -11,17 +12,21 @@ from skillwing import Harness, SkillLibrary, SkillwingError
 from skillwing.sandbox import probe
 from skillwing.skills.install import SkillStore
 from skillwing_bot.access import Access
+from skillwing_bot.chat import intake
 from skillwing_bot.chat.budget import Budget
 from skillwing_bot.chat.channel import Channel, spooled
 from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.outage import Outage
 from skillwing_bot.chat.questions import Questions
+from skillwing_bot.chat.reply_rate import ReplyRate
 from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.chat.spaces import Spaces
 from skillwing_bot.messages import Address, Letter
 from skillwing_bot.settings import Settings
 from skillwing_bot.skills import open_skills
 from skillwing_bot.speech import Speech
-from skillwing_bot.store import Database, Session, StoreError, chats, inbox, outbox
+from skillwing_bot.store import Database, DatabaseDamaged, Session, StoreError, chats, inbox, outbox
+from skillwing_bot.store.inbox import Row
 from skillwing_bot.store.tables import Chat
 
 log = logging.getLogger(__name__)
@@ -29,6 +34,7 @@ log = logging.getLogger(__name__)
 OPEN_CONVERSATIONS = 16
 """Beyond this many, the quietest are closed early. A running turn's never is."""
 STAGGER_SECONDS = 0.015
+MAX_RESTART_SECONDS = 300
 FINISH_SECONDS = 5
 """How long turns may run on at shutdown. With delivery, it stays within Docker's ten."""
 
@@ -44,6 +50,8 @@ class Assistant:
         self.access = Access(db, settings.telegram_chat_id)
         self.questions = Questions()
         self.budget = Budget(self)
+        self.reply_rate = ReplyRate()
+        self.outage = Outage(settings.data_dir, channel, self.access)
         self.spaces = Spaces(settings)
         self.harness = Harness(
             settings.data_dir / "harness", binary=settings.antigravity_harness_path
@@ -60,6 +68,7 @@ class Assistant:
         self.closing = False
         self._probe: asyncio.Task[str | None] | None = None
         self._next_start = 0.0
+        self._starting = defaultdict[int, asyncio.Lock](asyncio.Lock)
         self._resting: dict[ChatSession, None] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -82,7 +91,7 @@ class Assistant:
             stack.push_async_callback(self._close_chats)
             await self._recover()
             for service in self.features.service:
-                self.spawn(service(self))
+                self.keep_running(service, self)
             yield
 
     async def chat(self, address: Address) -> ChatSession:
@@ -93,8 +102,8 @@ class Assistant:
             self.sessions[record.address] = ChatSession(self, record)
         return self.sessions[record.address]
 
-    def queue_depth(self, address: Address) -> int:
-        return len(self.sessions[address].worker.queue) if address in self.sessions else 0
+    def queue(self, address: Address) -> Sequence[Row]:
+        return self.sessions[address].worker.queue if address in self.sessions else ()
 
     async def sandbox_fault(self) -> str | None:
         """Why commands cannot be confined on this machine, or None. Only success is remembered."""
@@ -117,7 +126,11 @@ class Assistant:
             return change(session, *args, **kwargs), session.info.get("letters", [])
 
         async def run() -> T:
-            result, letters = await self.db.run(transaction)
+            try:
+                result, letters = await self.db.run(transaction)
+            except DatabaseDamaged as error:
+                await self.outage.report(error)
+                raise
             for letter in letters:
                 self.channel.deliver(letter)
             return result
@@ -131,6 +144,8 @@ class Assistant:
         while True:
             try:
                 return await self.try_commit(change, *args, **kwargs)
+            except DatabaseDamaged:
+                raise
             except StoreError as error:
                 log.error("%s", error)
                 await asyncio.sleep(2)
@@ -142,14 +157,35 @@ class Assistant:
         task.add_done_callback(self._reap)
         return task
 
-    async def stagger(self) -> None:
+    def keep_running[**P](
+        self, work: Callable[P, Awaitable[None]], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Task[None]:
+        """As `spawn`, but work that raises is started again, after a longer wait each time."""
+
+        async def run() -> None:
+            wait = 1.0
+            while True:
+                began = time.monotonic()
+                try:
+                    return await work(*args, **kwargs)
+                except Exception as error:  # noqa: BLE001  It is logged, and nobody else awaits it.
+                    _log_failure(f"{work.__qualname__}, which will start again,", error)
+                if time.monotonic() - began > MAX_RESTART_SECONDS:
+                    wait = 1.0
+                await asyncio.sleep(wait)
+                wait = min(2 * wait, MAX_RESTART_SECONDS)
+
+        return self.spawn(run())
+
+    async def stagger(self, space: int) -> None:
         """Start a rush of turns one by one. Started together they would all end late together,
-        and then queue for Telegram's 30 a second."""
-        now = time.monotonic()
-        start = max(now, self._next_start)
-        self._next_start = start + STAGGER_SECONDS
-        if start > now:
-            await asyncio.sleep(start - now)
+        and then queue for Telegram's 30 a second. A space has one place in that line."""
+        async with self._starting[space]:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            self._next_start = start + STAGGER_SECONDS
+            if start > now:
+                await asyncio.sleep(start - now)
 
     @property
     def crowded(self) -> bool:
@@ -169,6 +205,7 @@ class Assistant:
         """A group has a new id."""
         if self.access.allows(old):
             await self.access.move(old, new)
+            await self.budget.load()
         for address in [address for address in self.sessions if address.peer == old]:
             if (moved := Address(new, address.topic)) not in self.sessions:
                 self.sessions[moved] = self.sessions.pop(address)
@@ -182,6 +219,7 @@ class Assistant:
         for letter in await self.db.run(outbox.pending):
             if self.channel.serves(letter.address):
                 self.channel.deliver(letter)
+        await self.try_commit(intake.set_aside_unreadable)
         rows = [row for row in await self.db.run(inbox.open_rows) if self.channel.serves(row[0])]
         sessions = {address: await self.chat(address) for address in {row[0] for row in rows}}
         for address, row in rows:
@@ -201,8 +239,14 @@ class Assistant:
     def _reap(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            expected = isinstance(error, SkillwingError)
-            log.error("%s failed: %s", task.get_name(), error, exc_info=None if expected else error)
+            _log_failure(task.get_name(), error)
+
+
+def _log_failure(what: str, error: BaseException) -> None:
+    if isinstance(error, SkillwingError):
+        log.error("%s failed: %s", what, error)
+    else:  # Without its text, which may quote a message.
+        log.error("%s failed", what, exc_info=error)
 
 
 async def _probe_sandbox() -> str | None:

@@ -1,4 +1,4 @@
-"""Daily token budgets, for each chat and for all of them."""
+"""Daily token budgets, for each space and for all of them."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -6,9 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from skillwing import SkillwingError, Usage
-from skillwing_bot.messages import Outgoing
+from skillwing_bot.messages import Address, Outgoing
 from skillwing_bot.store import Session, chats, on_rollback, outbox, spending
-from skillwing_bot.store.spending import EVERYONE
 
 if TYPE_CHECKING:
     from skillwing_bot.chat.assistant import Assistant
@@ -38,19 +37,24 @@ class Budget:
         self._assistant = assistant
         self._day = ""
         self._used: Counter[int] = Counter()
+        """Tokens by peer, so of all its topics together."""
+        self._sizes: dict[int, int] = {}
         self.total = assistant.settings.total_budget
 
     async def load(self) -> None:
         self._day = today()
         self._used = Counter(await self._assistant.db.run(spending.totals, self._day))
+        stored = await self._assistant.db.run(chats.preferring, KEY)
+        self._sizes = {address.peer: int(size) for address, size in stored}
         self.total = int(await self._assistant.db.run(chats.setting, KEY) or self.total)
 
     def limits(self, chat: ChatSession) -> list[tuple[str, int, int]]:
         """Each budget that applies: its scope, what is used of it today, and its size."""
         if self._day != today():
             self._day, self._used = today(), Counter()
-        own = int(chat.preferences.get(KEY) or self._assistant.settings.chat_budget)
-        return [("chat", self._used[chat.id], own), ("total", self._used[EVERYONE], self.total)]
+        size = self._sizes.get(chat.space, self._assistant.settings.chat_budget)
+        used = sum(self._used[peer] for peer in set(chat.space_peers))
+        return [("chat", used, size), ("total", self._used.total(), self.total)]
 
     def check(self, chat: ChatSession) -> None:
         for scope, used, limit in self.limits(chat):
@@ -63,7 +67,7 @@ class Budget:
             return
         before = self.limits(chat)
         spending.add(session, self._day, chat.id, usage)
-        self._used.update(added := {chat.id: usage.total, EVERYONE: usage.total})
+        self._used.update(added := {chat.address.peer: usage.total})
         on_rollback(session, partial(self._used.subtract, added))
         for scope, used, limit in before:
             if used < limit * WARN_AT <= used + usage.total:
@@ -74,7 +78,8 @@ class Budget:
 
     async def set(self, chat: ChatSession, scope: str, tokens: int) -> None:
         if scope == "chat":
-            await chat.prefer(KEY, str(tokens))
+            await (await self._assistant.chat(Address(chat.space))).prefer(KEY, str(tokens))
+            self._sizes[chat.space] = tokens
         else:
             await self._assistant.commit(chats.set_setting, KEY, str(tokens))
             self.total = tokens

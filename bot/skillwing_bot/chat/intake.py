@@ -1,66 +1,202 @@
 """Taking messages and presses in. Each is stored, or refused aloud, before it is confirmed."""
 
+import asyncio
+import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, assert_never
 
-from skillwing_bot.chat.questions import ANSWER, CANCEL_SECRET_BUTTON
+from skillwing import Skill
+from skillwing_bot.chat import grants, holding, keys, reply_rate
+from skillwing_bot.chat.questions import ANSWER
 from skillwing_bot.messages import Address, Arrival, Button, Incoming, Outgoing, Person, Role
-from skillwing_bot.store import Session, chats, inbox, outbox, secrets
+from skillwing_bot.store import Session, StoreError, chats, held, inbox, outbox
 from skillwing_bot.store.inbox import Row
-from skillwing_bot.store.tables import Chat, Secret
+from skillwing_bot.store.tables import Chat
 
 if TYPE_CHECKING:
     from skillwing_bot.chat.assistant import Assistant
 
+log = logging.getLogger(__name__)
 MAX_TEXT = 200_000
 MAX_FILE_BYTES = 20 * 2**20
 MAX_VOICE_MINUTES = 30
 MAX_QUEUE = 200
-REMOVE_SECRET = "secret.remove"
 EXPIRED = "That button has expired or was already used. Ask again if you still need it."
-_NOT_AS_A_FILE = Outgoing(
-    text="I am waiting for a secret, which I take only as text, so I left that file unread. If it "
-    "holds the secret, delete it and paste the text. If not, tap Cancel and send it again.",
-    buttons=[[CANCEL_SECRET_BUTTON]],
+SET_ASIDE = (
+    "⚠️ I could not take that message in, so I set it aside. Try sending it in another form; "
+    "the bot's log says more."
 )
+_ALWAYS_HEARD = ("stop", "forget")
+"""These have a rate of their own, so that they work in a chat that has reached its limit."""
 
 
 async def accept(assistant: Assistant, arrivals: Sequence[Arrival]) -> None:
     """Commit arrivals whose access was checked, then set their chats to work."""
-    depth = Counter({a.address: assistant.queue_depth(a.address) for a in arrivals})
+    try:
+        declared = await _skills_wanting(assistant, arrivals)
+        waiting = Counter[tuple[Address, int]]()
+        for address in {arrival.address for arrival in arrivals}:
+            waiting.update((address, row.incoming.sender.id) for row in assistant.queue(address))
+        taken = await assistant.try_commit(
+            lambda session: _Batch(assistant, session, declared, waiting.copy()).take(arrivals)
+        )
+    except StoreError as error:
+        await assistant.outage.report(error, [arrival.address for arrival in arrivals])
+        raise
+    except Exception:  # Left unconfirmed, it would stop the bot again at every start.
+        if len(arrivals) == 1:
+            log.exception("Update %s cannot be taken in, and is set aside", arrivals[0].key)
+            await set_aside(assistant, arrivals[0])
+        else:
+            for arrival in arrivals:
+                await accept(assistant, [arrival])
+        return
+    assistant.questions.prompts_changed()
+    for chat, row in taken:
+        assistant.session_of(chat).worker.receive(row)
 
-    def store(session: Session) -> list[tuple[Chat, Row | Secret]]:
-        taken: list[tuple[Chat, Row | Secret]] = []
-        told: set[int] = set()
+
+async def set_aside(assistant: Assistant, arrival: Arrival) -> None:
+    """Record an update as dealt with, and tell its sender that it was not."""
+
+    def store(session: Session) -> None:
+        if not inbox.has(session, arrival.key):
+            chat = chats.at(session, arrival.address)
+            inbox.add_handled(session, chat.id, arrival.key)
+            _Batch(assistant, session, {}, Counter()).refuse(chat, arrival.incoming, SET_ASIDE)
+
+    await assistant.try_commit(store)
+
+
+def set_aside_unreadable(session: Session) -> None:
+    """At a start: a stored message that cannot be read must not stop this start and every other."""
+    for chat, id in inbox.close_unreadable(session):
+        log.error("Chat %d: message %d cannot be read, and is set aside", chat.id, id)
+        text = "⚠️ A message that was waiting here can no longer be read. Send it again."
+        outbox.add(session, chat, Outgoing(text=text))
+
+
+class _Batch:
+    """Some arrivals, within the one transaction that takes them in."""
+
+    def __init__(
+        self,
+        assistant: Assistant,
+        session: Session,
+        declared: dict[str, list[Skill]],
+        waiting: Counter[tuple[Address, int]],
+    ) -> None:
+        self._assistant, self._session = assistant, session
+        self._declared = declared
+        self._waiting = waiting
+        """How many messages each person has in each chat's queue."""
+
+    def take(self, arrivals: Sequence[Arrival]) -> list[tuple[Chat, Row]]:
+        session, taken = self._session, []
         for arrival in arrivals:
             if inbox.has(session, arrival.key):
                 continue
-            known, incoming = assistant.sessions.get(arrival.address), arrival.incoming
+            known = self._assistant.sessions.get(arrival.address)
             chat = known.record if known else chats.at(session, arrival.address)
-            is_command = incoming.command in assistant.features.commands
-            depth[arrival.address] += 1
-            if not is_command and (secret := _divert(session, chat, incoming)):
-                taken.append((chat, secret))
-            elif incoming.edited and not _reworded(session, chat, incoming):
-                depth[arrival.address] -= 1
-            elif _may_hold_a_secret(session, chat, incoming):
-                if chat.id not in told:  # Once for an album.
-                    outbox.add(session, chat, _NOT_AS_A_FILE)
-                told.add(chat.id)
-            elif refusal := _refusal(incoming, 0 if is_command else depth[arrival.address]):
-                outbox.add(session, chat, Outgoing(text=refusal, reply_to=incoming.message_id))
-            else:
-                taken.append((chat, inbox.add(session, chat.id, arrival.key, incoming)))
-                continue
-            inbox.add_handled(session, chat.id, arrival.key)
+            key = arrival.key
+            for incoming in self._new_messages(chat, arrival.incoming):
+                if self._is_for_the_inbox(chat, incoming):
+                    taken.append((chat, inbox.add(session, chat.id, key, incoming)))
+                    key = None
+            if key:
+                inbox.add_handled(session, chat.id, key)
         return taken
 
-    for chat, item in await assistant.try_commit(store):
-        if isinstance(item, Row):
-            assistant.session_of(chat).worker.receive(item)
-        elif item.value is not None:
-            assistant.questions.give_secret(chat.id, item.name, item.value)
+    def refuse(self, chat: Chat, incoming: Incoming, why: str) -> None:
+        if self._may_reply(chat, incoming):
+            outbox.add(self._session, chat, Outgoing(text=why, reply_to=incoming.message_id))
+
+    def _new_messages(self, chat: Chat, incoming: Incoming) -> list[Incoming]:
+        """Usually the one that came. Telegram also reports an edit when, say, someone reacts."""
+        session = self._session
+        if not incoming.edited:
+            return [holding.without_secret_quote(session, chat, incoming)]
+        if (anew := holding.after_edit(session, chat, incoming)) is not None:
+            return anew
+        if old := inbox.last_version(session, chat.id, incoming.message_id):
+            changed = old.text != incoming.text
+        else:
+            changed = holding.is_new_secret(session, chat, incoming)
+        return [holding.without_secret_quote(session, chat, incoming)] if changed else []
+
+    def _is_for_the_inbox(self, chat: Chat, incoming: Incoming) -> bool:
+        """If it is not, it has been refused, held or saved as a secret."""
+        session = self._session
+        if too_large := _too_large(incoming):
+            self.refuse(chat, incoming, too_large)
+            return False
+        verdict = holding.judge(session, chat, incoming, self._needs(chat, incoming))
+        match verdict:
+            case holding.Ordinary():
+                return self._has_room(chat, incoming)
+            case holding.Answer():
+                holding.save(session, chat, verdict, [incoming])
+            case holding.NextPart():
+                held.append(session, verdict.of, incoming)
+            case holding.Doubt():
+                if chat.address.private or self._may_reply(chat, incoming):
+                    holding.hold(session, chat, [incoming], verdict)
+            case _:
+                assert_never(verdict)
+        return False
+
+    def _has_room(self, chat: Chat, incoming: Incoming) -> bool:
+        theirs = chat.address, incoming.sender.id
+        is_built_in = incoming.command in self._assistant.features.commands
+        if self._waiting[theirs] >= MAX_QUEUE and not is_built_in:
+            why = (
+                f"{MAX_QUEUE} messages of yours are already waiting here, so I did not take this "
+                "one. Send it again later, or /stop to drop them."
+            )
+            self.refuse(chat, incoming, why)
+            return False
+        # An edit that cannot be answered again gets a reply of the bot's own, as a command does.
+        if (incoming.command or incoming.edited) and not self._may_reply(chat, incoming):
+            return False
+        self._waiting[theirs] += 1
+        return True
+
+    def _may_reply(self, chat: Chat, incoming: Incoming) -> bool:
+        session, rate, address = self._session, self._assistant.reply_rate, chat.address
+        role = self._assistant.access.role(incoming.sender, address)
+        apart = incoming.command if incoming.command in _ALWAYS_HEARD else ""
+        if rate.allows(session, address, incoming.sender, role, apart or ""):
+            return True
+        if rate.may_say_so(session, address, role):
+            reached = Outgoing(text=reply_rate.REACHED, reply_to=incoming.message_id)
+            outbox.add(session, chat, reached)
+        return False
+
+    def _needs(self, chat: Chat, incoming: Incoming) -> list[holding.Need]:
+        if not (self._declared and (name_and_value := keys.named(incoming.text))):
+            return []
+        name, store = name_and_value[0], self._assistant.skill_store
+        return [
+            holding.Need(chat_id=chat.id, skill=grants.key_of(store, skill), name=name)
+            for skill in self._declared.get(name, ())
+            if store.visible(skill, str(chat.id))
+        ]
+
+
+async def _skills_wanting(
+    assistant: Assistant, arrivals: Sequence[Arrival]
+) -> dict[str, list[Skill]]:
+    """For the NAME of each message `NAME=value`, the skills that declare it."""
+    found = (keys.named(arrival.incoming.text) for arrival in arrivals)
+    if not (names := {pair[0] for pair in found if pair and not pair[0].istitle()}):
+        return {}
+
+    def look_up() -> dict[str, list[Skill]]:
+        skills = list(assistant.library)
+        return {name: [each for each in skills if name in each.requires.env] for name in names}
+
+    return await asyncio.to_thread(look_up)
 
 
 async def press(
@@ -93,6 +229,8 @@ async def press(
         theirs = anonymous or menu.only in (None, person.id)
         if not theirs or role < (handler.role if handler else Role.MEMBER):
             return "That button is for someone else."
+        if not (button.closes or assistant.reply_rate.allows(session, address, person, role)):
+            return reply_rate.REACHED
         if button.closes:
             outbox.close(session, menu)
             answered = (
@@ -111,7 +249,12 @@ async def press(
         outbox.add(session, chat.record, Outgoing(text=EXPIRED, reply_to=message))
         return EXPIRED
 
-    match await assistant.try_commit(store):
+    try:
+        outcome = await assistant.try_commit(store)
+    except StoreError as error:
+        await assistant.outage.report(error, [address])
+        raise
+    match outcome:
         case Row() as row:
             chat.worker.receive(row)
         case Button() as button:
@@ -122,47 +265,7 @@ async def press(
     return ""
 
 
-def _divert(session: Session, chat: Chat, incoming: Incoming) -> Secret | None:
-    """Keep an awaited secret out of the inbox, and so out of everything downstream."""
-    is_text = incoming.text.strip() and (not incoming.attachment or incoming.attachment.quoted)
-    if not (is_text and chat.address.private):
-        return None
-    known = secrets.held_or_awaited(session, chat.id)
-    cut = secrets.continued(known, incoming)
-    if not (secret := cut or secrets.take(known, incoming)):
-        return None
-    outbox.add(session, chat, Outgoing(deletes=incoming.message_id))
-    if secret.value is None:
-        text = (
-            f"I was waiting for {secret.name}, but that is too long or reads like a sentence, so I "
-            f"left it unread. If it is the secret, send {secret.name}=… in one message, with no "
-            "spaces or line breaks if it is long. If it was for me, tap Cancel and send it again."
-        )
-        outbox.add(session, chat, Outgoing(text=text, buttons=[[CANCEL_SECRET_BUTTON]]))
-        return secret
-    undo = Button(label="Remove it", action=REMOVE_SECRET, argument=f"{secret.name} {secret.skill}")
-    text = f"🔑 I saved that as {secret.name}."
-    if cut:
-        text = (
-            f"That may be the rest of {secret.name}, so I left it unread. If it was, only the "
-            "first piece is saved: tap Remove it. If it was for me, send it again."
-        )
-    outbox.add(session, chat, Outgoing(text=text, buttons=[[undo]]))
-    return secret
-
-
-def _may_hold_a_secret(session: Session, chat: Chat, incoming: Incoming) -> bool:
-    file = incoming.attachment
-    return bool(file and not (file.voice or file.quoted) and secrets.is_awaited(session, chat.id))
-
-
-def _reworded(session: Session, chat: Chat, edit: Incoming) -> bool:
-    """Telegram also reports a message as edited when, say, someone reacts to it."""
-    old = inbox.last_version(session, chat.id, edit.message_id)
-    return old is not None and old.text != edit.text
-
-
-def _refusal(incoming: Incoming, depth: int) -> str | None:
+def _too_large(incoming: Incoming) -> str | None:
     attachment = incoming.attachment
     if len(incoming.text) > MAX_TEXT:
         return f"That is over {MAX_TEXT:,} characters, which is too long. Send it as a file."
@@ -173,9 +276,4 @@ def _refusal(incoming: Incoming, depth: int) -> str | None:
         )
     if attachment and attachment.voice and attachment.seconds > MAX_VOICE_MINUTES * 60:
         return f"That voice note is too long. Keep each under {MAX_VOICE_MINUTES} minutes."
-    if depth > MAX_QUEUE:
-        return (
-            f"{MAX_QUEUE} messages are already waiting here, so I did not take this one. "
-            "Send it again later, or /stop to drop the queue."
-        )
     return None

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from skillwing import Reply, SkillwingError, Usage, errors
+from skillwing_bot.chat import history
 from skillwing_bot.chat.budget import OverBudget
 from skillwing_bot.chat.request import Request
-from skillwing_bot.messages import Address, Button, Incoming, Outgoing
+from skillwing_bot.messages import Button, Incoming, Outgoing
 from skillwing_bot.store import Session, transcript
 
 REDO, DISCARD, CONTINUE = "redo", "discard", "continue"
@@ -24,16 +25,20 @@ _NOT_ITS_FAULT = (
 
 def words(request: Request) -> str:
     """The request's messages as the model reads them and the transcript keeps them."""
-    address = request.chat.address
     return "\n".join(
-        spelled(r.incoming, address, request.files.get(r.id, "")) for r in request.rows
+        spelled(request, row.incoming, request.files.get(row.id, "")) for row in request.rows
     )
 
 
-def spelled(incoming: Incoming, address: Address, file: str = "") -> str:
-    speaker = "" if address.private else f"[{incoming.sender.name}] "
+def spelled(request: Request, incoming: Incoming, file: str = "") -> str:
+    address = request.chat.address
     quote = incoming.quote and f"[In reply to: {incoming.quote}]"
-    return speaker + "\n".join(filter(None, (incoming.context, quote, file, incoming.text)))
+    text = "\n".join(filter(None, (incoming.context, quote, file, incoming.text)))
+    if address.private:
+        return text
+    # The role comes first, where nothing that a person chooses can stand.
+    speaker = f"({request.role.name.lower()}) [{incoming.sender.name}]"
+    return history.fenced(f"{speaker} {text}", address)
 
 
 async def answered(request: Request, reply: Reply[None], calls: Sequence[Usage]) -> None:
@@ -51,7 +56,7 @@ async def answered(request: Request, reply: Reply[None], calls: Sequence[Usage])
         last = transcript.add(
             session, chat.id, "assistant", _with_effects(request, text), request.id
         )
-        chat.conversation.check_in(session, last, calls, may_end=reply.reason == "done")
+        request.conversation.check_in(session, last, calls, may_end=reply.reason == "done")
         request.bill(session)
 
     await request.settle(*messages, also=record)
@@ -105,7 +110,12 @@ async def failed(request: Request, error: Exception) -> None:
             transcript.add(session, chat.id, "note", note)
         request.bill(session)
 
-    explanation = Outgoing(text=text, buttons=buttons, reply_to=request.incoming.message_id or None)
+    explanation = Outgoing(
+        text=text,
+        buttons=buttons,
+        only=request.sender.id,
+        reply_to=request.incoming.message_id or None,
+    )
     await request.settle(explanation, also=record)
 
 

@@ -2,26 +2,28 @@
 
 import asyncio
 import secrets as random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 
 from skillwing import Refused
-from skillwing_bot.chat.request import Request
+from skillwing.skills import is_plain_setting
+from skillwing_bot.chat.holding import Need
+from skillwing_bot.chat.request import OpenQuestion, Request
 from skillwing_bot.messages import Address, Button, Outgoing, Role
 from skillwing_bot.store import Session, outbox, secrets
+from skillwing_bot.store.tables import Prompt
 
 ANSWER = "answer"
-CANCEL_SECRET = "secret.cancel"
-CANCEL_SECRET_BUTTON = Button(label="Cancel", action=CANCEL_SECRET)
+CANCEL_SECRET = "prompt.cancel"
 WAIT_MINUTES = 30
 
 
 class Questions:
-    """They live in memory. After a restart their buttons say that they have expired."""
+    """Choices live in memory, and expire with a restart. Prompts for secrets are stored."""
 
     def __init__(self) -> None:
         self._choices: dict[str, asyncio.Future[int]] = {}
-        self._secrets: dict[tuple[int, str], asyncio.Future[str | None]] = {}
+        self._prompt_watchers: set[asyncio.Event] = set()
 
     async def ask(
         self,
@@ -44,64 +46,64 @@ class Questions:
             for index, choice in enumerate(choices)
         ]
         rows = [buttons] if sum(map(len, choices)) <= 24 else [[button] for button in buttons]
-        with (
-            _awaiting(self._choices, key) as answer,
-            request.paused(text[:400] * (chat is request.chat)),
-        ):
-            rows += [[button] for button in extra]
-            await chat.post(Outgoing(text=text, buttons=rows, only=asked))
-            await asyncio.wait([answer], timeout=WAIT_MINUTES * 60)
-            return answer.result() if answer.done() else None
+        rows += [[button] for button in extra]
+        answer = self._choices[key] = asyncio.get_running_loop().create_future()
+        try:
+            async with request.paused(OpenQuestion(text, asked if chat is request.chat else None)):
+                await chat.post(Outgoing(text=text, buttons=rows, only=asked))
+                await asyncio.wait([answer], timeout=WAIT_MINUTES * 60)
+                del self._choices[key]
+        finally:
+            self._choices.pop(key, None)
+        return answer.result() if answer.done() else None
 
     def is_open(self, button: Button) -> bool:
         return button.argument.partition(" ")[0] in self._choices
 
     def answer(self, button: Button) -> None:
         key, _, index = button.argument.partition(" ")
-        _resolve(self._choices.get(key), int(index))
+        if (answer := self._choices.get(key)) and not answer.done():
+            answer.set_result(int(index))
 
-    async def ask_secret(self, request: Request, skill: str, name: str, text: str) -> str | None:
-        """Ask for a skill's secret, which intake then diverts. None if it is declined."""
+    async def ask_secret(self, request: Request, need: Need, text: str) -> str | None:
+        """Ask for a secret or a plain setting, which intake stores. None if it is declined."""
         request.require(Role.USER)
-        chat = request.chat
-        if not chat.address.private:
+        chat, person = request.chat, request.sender.id
+        if not (chat.address.private or is_plain_setting(need.name)):
             raise Refused(
-                f"The skill needs {name}, which I take only in a private chat. Ask there."
+                f"The skill needs {need.name}, which I take only in a private chat. Ask there."
             )
-        cancel = [[CANCEL_SECRET_BUTTON]]
+        prompt = Prompt(**need.model_dump(), person=person)
+        cancel = [[Button(label="Cancel", action=CANCEL_SECRET, argument=need.model_dump_json())]]
 
-        def expect(session: Session) -> str | None:
-            if not (value := secrets.expect(session, chat.id, skill, name)):
-                outbox.add(session, chat.record, Outgoing(text=text, buttons=cancel))
-            return value
+        def open_unless_given(session: Session) -> None:
+            if secrets.value(session, prompt) is None:
+                secrets.open_prompt(session, prompt)
+                outbox.add(session, chat.record, Outgoing(text=text, buttons=cancel, only=person))
 
-        with _awaiting(self._secrets, (chat.id, name)) as answer, request.paused(text):
-            if value := await request.assistant.commit(expect):
-                return value
-            await asyncio.wait([answer], timeout=WAIT_MINUTES * 60)
-        if answer.done():
-            return answer.result()
-        # It stays awaited, because a key that comes late must not reach the model.
-        await request.say(f"I will still take your next message as {name}.", cancel)
-        raise Refused(f"The user has not given {name} yet. They can ask again once they have.")
+        async with request.paused(OpenQuestion(text, holds=None)):
+            await request.assistant.commit(open_unless_given)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(WAIT_MINUTES * 60):
+                    return await self._when_closed(request, prompt)
+            # It stays on record, because a password that comes late must not reach the model.
+            await request.assistant.commit(secrets.abandon, prompt)
+        raise Refused(
+            f"The user did not give {need.name} within {WAIT_MINUTES} minutes. They can still "
+            "send it, and then ask again."
+        )
 
-    def give_secret(self, chat_id: int, name: str, value: str) -> None:
-        _resolve(self._secrets.get((chat_id, name)), value)
+    def prompts_changed(self) -> None:
+        """Call this once a transaction has answered or closed a prompt."""
+        for changed in self._prompt_watchers:
+            changed.set()
 
-    def decline_secret(self, chat_id: int) -> None:
-        for (chat, _), answer in self._secrets.items():
-            _resolve(answer if chat == chat_id else None, None)
-
-
-@contextmanager
-def _awaiting[K, T](waiting: dict[K, asyncio.Future[T]], key: K) -> Iterator[asyncio.Future[T]]:
-    answer = waiting[key] = asyncio.get_running_loop().create_future()
-    try:
-        yield answer
-    finally:
-        waiting.pop(key, None)
-
-
-def _resolve[T](answer: asyncio.Future[T] | None, value: T) -> None:
-    if answer and not answer.done():
-        answer.set_result(value)
+    async def _when_closed(self, request: Request, prompt: Prompt) -> str | None:
+        self._prompt_watchers.add(changed := asyncio.Event())
+        try:
+            while await request.assistant.commit(secrets.is_open, prompt):
+                await changed.wait()
+                changed.clear()
+        finally:
+            self._prompt_watchers.remove(changed)
+        return await request.assistant.commit(secrets.value, prompt)

@@ -1,12 +1,12 @@
 """One piece of work for a chat: some messages, a command or a pressed button."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from skillwing import Refused, Skill, ToolContext, Usage
+from skillwing import Agent, Refused, Skill, ToolContext, Usage
 from skillwing.text import one_line
 from skillwing_bot.chat.budget import OverBudget
 from skillwing_bot.chat.view import View
@@ -15,10 +15,20 @@ from skillwing_bot.store import Session, inbox, on_rollback, outbox
 from skillwing_bot.store.inbox import Row
 
 if TYPE_CHECKING:
+    from skillwing_bot.chat.conversation import Conversation
     from skillwing_bot.chat.session import ChatSession
 
 Buttons = Sequence[Sequence[Button]]
 _WHO = {Role.USER: "a user whom the owner has let in", Role.OWNER: "the owner"}
+
+
+@dataclass(slots=True, eq=False)
+class OpenQuestion:
+    text: str
+    holds: int | None
+    """The person whose later messages in this chat wait until they have answered it, if any."""
+    told: bool = False
+    """That person knows why their messages wait."""
 
 
 class Request:
@@ -44,15 +54,20 @@ class Request:
         self.settled = False
         self.to_model = False
         """It has become a turn of the model's."""
-        self.waiting = 0
-        """Open questions to a person."""
-        self.question = ""
-        """How the one begins that this chat has to answer, if any."""
+        self.waiting: list[OpenQuestion] = []
+        self.own_conversation: Conversation | None = None
+        """The conversation that its turn began in, if the chat has since moved on to another."""
+        self.alone = AsyncExitStack()
+        """Holds `Assistant.suspects`, after two crashes."""
         self.showing = False
 
     @property
     def incoming(self) -> Incoming:
         return self.rows[0].incoming
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.own_conversation or self.chat.conversation
 
     @property
     def text(self) -> str:
@@ -107,29 +122,32 @@ class Request:
         self.assistant.budget.check(self.chat)
 
     def display(self, view: View | None = None) -> None:
-        self.view, self.showing = view or self.view, True
-        shown = None if self.waiting or self.settled else self.view
-        self.assistant.channel.show(self.chat.address, shown)
+        self.view = view or self.view
+        if self.chat.worker.request is self:  # A chat has one view, and it is the running turn's.
+            self.showing = True
+            shown = None if self.waiting or self.settled else self.view
+            self.assistant.channel.show(self.chat.address, shown)
 
     def busy(self, activity: str) -> None:
         """Show a status line. Only for a turn or a queued handler, since a chat has one."""
         self.display(replace(self.view, activity=activity))
 
-    @contextmanager
-    def paused(self, question: str) -> Iterator[None]:
-        """While a person is asked, the turn's clocks stand still and its status line is gone."""
-        self.waiting += 1
-        self.question = one_line(question, 100)
-        try:
-            if self.showing:
-                self.display()
-            with self.chat.conversation.waiting():
+    @asynccontextmanager
+    async def paused(self, question: OpenQuestion) -> AsyncIterator[None]:
+        """While a person is asked, its clocks stand still and the chat goes on without it."""
+        # Nothing of it runs until a person acts, so it is no longer suspected of the crashes.
+        await self.alone.aclose()
+        await self.assistant.commit(inbox.change, self.rows, attempts=0)
+        with self.conversation.waiting() if self.to_model else nullcontext():
+            self.waiting.append(question)
+            try:
+                if self.showing:
+                    self.display()
+                self.chat.worker.wake()
                 yield
-        finally:
-            self.waiting -= 1
-            self.question = self.question if self.waiting else ""
-            if self.showing:
-                self.display()
+            finally:
+                self.waiting.remove(question)
+            await self.chat.worker.resume(self)
 
     async def settle(
         self, *outgoing: Outgoing, also: Callable[[Session], object] | None = None
@@ -148,6 +166,12 @@ class Request:
                 also(session)
 
         await self.assistant.commit(close)
+
+
+def served_by(agent: Agent) -> Request:
+    """For hooks: the request of an agent's turn, which need not be the one its chat is running."""
+    assert isinstance(agent.state, Request)
+    return agent.state
 
 
 Context = ToolContext[Request]

@@ -18,7 +18,7 @@ async def answer(request: Request) -> None:
     request.over_budget = None
     request.display(View(request.view.started))
     media = await attachments.fetch(request)
-    agent, context = await chat.conversation.begin(request, media)
+    agent, context = await request.conversation.begin(request, media)
     prompt = outcomes.words(request)
     calls: list[Usage] = []
     async with aclosing(agent.stream(prompt, *media, context=context)) as events:
@@ -40,4 +40,4 @@ async def answer(request: Request) -> None:
     log.info("Chat %d: answered in %.2f s, %d tokens", chat.id, seconds, reply.usage.total)
     for follow_up in assistant.features.on_answer:
         await follow_up(request, reply.text)
-    await chat.conversation.tidy()
+    await request.conversation.tidy()

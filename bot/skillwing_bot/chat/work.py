@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from skillwing import SkillwingError
 from skillwing.errors import ConversationError, EmptyAnswer, HarnessDied, Stalled
@@ -11,7 +10,7 @@ from skillwing_bot.chat.feature import Feature, Handler
 from skillwing_bot.chat.intake import MAX_TEXT
 from skillwing_bot.chat.request import Request
 from skillwing_bot.messages import Incoming, Role
-from skillwing_bot.store import Session, inbox
+from skillwing_bot.store import DatabaseDamaged, Session, inbox
 from skillwing_bot.store.inbox import Row
 
 log = logging.getLogger(__name__)
@@ -42,7 +41,7 @@ def belong_together(rows: Sequence[Row], following: Row) -> bool:
     first = rows[0]
     if first.turn or following.turn:
         return first.turn == following.turn
-    # The parts of an album or a paste can all be replies. Any other reply may be a correction.
+    # The parts of an album or a paste can all be replies. Any other reply is a turn of its own.
     return (
         (rows[-1].incoming.more or not (first.incoming.quote or following.incoming.quote))
         and _plain(first.incoming)
@@ -57,6 +56,7 @@ def steers(request: Request, row: Row) -> bool:
     incoming = row.incoming
     return (
         bool(request.view.tools)
+        and not request.waiting
         and not (
             request.settled or incoming.attachment or incoming.more or incoming.quote or row.turn
         )
@@ -67,12 +67,24 @@ def steers(request: Request, row: Row) -> bool:
 
 
 async def handle(request: Request) -> None:
+    outage = request.assistant.outage
+    outage.tell_again(request.chat.address)
+    try:
+        await _handle(request)
+    except DatabaseDamaged as error:  # Its rows stay open, for a start that follows the repair.
+        log.error("%s", error)
+        await outage.report(error, [request.chat.address])
+
+
+async def _handle(request: Request) -> None:
     try:
         await request.chat.prepare()
         if request.role is not Role.STRANGER:  # Access can be withdrawn while a message waits.
             await _attempts(request)
         if not request.settled:
             await request.settle()
+    except DatabaseDamaged:
+        raise
     except Exception as error:
         if isinstance(error, SkillwingError):
             log.warning(
@@ -91,14 +103,16 @@ async def _attempts(request: Request) -> None:
     while not request.effects:
         if attempts >= MAX_ATTEMPTS:
             raise SetAside
-        async with assistant.suspects if attempts >= 2 else nullcontext():
+        async with request.alone:
+            if attempts >= 2:
+                await request.alone.enter_async_context(assistant.suspects)
             attempts += 1
             await assistant.commit(_begin, request, attempts)
             try:
                 return await _attempt(request, handler)
             except (HarnessDied, ConversationError) as error:
                 log.warning("Chat %d: %s", request.chat.id, error)
-                await request.chat.conversation.lost(error)
+                await request.conversation.lost(error)
             except Stalled, EmptyAnswer:
                 # A long skill can silence the model. It gets one more try, with the skill in hand.
                 if not request.skill or request.effects or attempts > 1:
@@ -123,7 +137,7 @@ async def _attempt(request: Request, handler: Handler | None) -> None:
 def _begin(session: Session, request: Request, attempts: int) -> None:
     inbox.change(session, request.rows, turn=request.id, attempts=attempts)
     if request.to_model:
-        request.chat.conversation.check_out(session)
+        request.conversation.check_out(session)
 
 
 def _plain(incoming: Incoming) -> bool:

@@ -31,7 +31,7 @@ async def help_(request: Request) -> None:
 @feature.command("status", "What I am doing", role=Role.MEMBER)
 async def status(request: Request) -> None:
     chat, running = request.chat, request.chat.worker.request
-    doing = "Idle"
+    doing = "Waiting for an answer" if chat.worker.jobs else "Idle"
     if running:
         doing = "Waiting for an answer" if running.waiting else running.view.status or "Answering"
     loaded = ", ".join(chat.skills.loaded) or "none"
@@ -51,7 +51,7 @@ async def stop(request: Request) -> None:
     cut_short = await request.assistant.channel.stop_answers(request.chat.address, asker)
     stopped, dropped = await request.chat.worker.stop(request, everyones=request.role >= Role.USER)
     # A secret stays awaited after its turn has ended, so this is due even if nothing runs.
-    await request.assistant.commit(secrets.stop_expecting, request.chat.id)
+    await request.assistant.commit(secrets.close_prompts, request.chat.id, request.sender.id)
     lines = ["Stopped."] if stopped or cut_short else []
     if cut_short:
         lines.append("I will not send the rest of the answer.")
@@ -65,13 +65,14 @@ async def stop(request: Request) -> None:
 @feature.command("reset", "Start a new conversation", queued=True)
 async def reset(request: Request) -> None:
     chat = request.chat
+    await chat.worker.stop_those_aside()
     chat.skills.loaded.clear()
 
     def start_over(session: Session) -> None:
         chat.change(session, summary="", summarised=transcript.last_id(session, chat.id))
         chat.conversation.renew(session)
         inbox.forget_turns(session, chat.id)
-        secrets.stop_expecting(session, chat.id)
+        secrets.close_prompts(session, chat.id, request.sender.id)
 
     await request.assistant.commit(start_over)
     await chat.conversation.discard()

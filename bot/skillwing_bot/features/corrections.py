@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from skillwing import SkillwingError
 from skillwing_bot.chat import outcomes
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Request
@@ -29,8 +30,9 @@ async def resume(request: Request) -> None:
 
 @feature.action(outcomes.DISCARD, role=Role.MEMBER, queued=True)
 async def discard(request: Request) -> None:
-    await request.assistant.commit(_drop, request, int(request.text))
-    await request.say("Discarded.")
+    if await _is_theirs(request, await _turn(request, int(request.text)), pressed=True):
+        await request.assistant.commit(_drop, request, int(request.text))
+        await request.say("Discarded.")
 
 
 @feature.action(outcomes.CONTINUE, role=Role.MEMBER)
@@ -39,45 +41,62 @@ async def go_on(request: Request) -> None:
     await _queue(request, [message])
 
 
-@feature.claim
-async def correction(request: Request) -> bool:
-    """An edit of the last message, or typed words in reply to the last voice note's transcript."""
-    new = request.incoming
-    if not (new.edited or (new.quote and not new.spoken and not new.attachment)):
-        return False
-    if new.edited and new.command:
-        return True  # An edited command never runs.
+@feature.command("correct", "Fix a misheard voice note", role=Role.MEMBER, queued=True)
+async def correct(request: Request) -> None:
+    """`/correct the right words` puts those in place of the last voice note's transcript."""
     rows = await _turn(request)
-    if new.edited:
-        old = next((row for row in rows if row.incoming.message_id == new.message_id), None)
-    else:
-        heard = new.quote.partition(" ")[2]
-        old = next((r for r in rows if r.incoming.spoken and r.incoming.text == heard), None)
+    heard = next((row for row in rows if row.incoming.spoken), None)
+    if not (heard and request.text):
+        raise SkillwingError(
+            "Right after a voice note's answer, send /correct and the whole of what you said. "
+            "To correct typed words, edit their message."
+        )
+    await _redo(request, rows, _reworded(rows, heard, request.text))
+
+
+@feature.claim
+async def edit(request: Request) -> bool:
+    """An edit of the last message has it answered again. An edited command never runs."""
+    new = request.incoming
+    if not new.edited or new.command:
+        return new.edited
+    rows = await _turn(request)
+    old = next((row for row in rows if row.incoming.message_id == new.message_id), None)
     if not old or old.incoming.sender.id != new.sender.id:
-        if new.edited:
-            await request.say("Only an edit of the last message is answered again. Send it anew.")
-        return new.edited
-    if old.incoming.text == new.text:
-        return new.edited
-    messages = [
-        r.incoming.model_copy(update={"text": new.text}) if r is old else r.incoming for r in rows
-    ]
-    await _redo(request, rows, messages)
+        await request.say("Only an edit of the last message is answered again. Send it anew.")
+    elif old.incoming.text != new.text:
+        await _redo(request, rows, _reworded(rows, old, new.text))
     return True
+
+
+def _reworded(rows: list[Row], changed: Row, text: str) -> list[Incoming]:
+    return [
+        row.incoming.model_copy(update={"text": text}) if row is changed else row.incoming
+        for row in rows
+    ]
 
 
 async def _turn(request: Request, turn: int | None = None) -> list[Row]:
     return await request.assistant.commit(inbox.of_turn, request.chat.id, turn)
 
 
+async def _is_theirs(request: Request, rows: list[Row], *, pressed: bool) -> bool:
+    """Whether a turn is the sender's to redo or discard. If not, they are told."""
+    if not rows:
+        await request.say(GONE)
+        return False
+    sender = rows[0].incoming.sender.id
+    # An anonymous admin writes as the group, but presses as a person.
+    if sender == request.sender.id or (pressed and sender < 0 and request.role >= Role.USER):
+        return True
+    await request.say("That was someone else's message, so only they can redo or discard it.")
+    return False
+
+
 async def _redo(
     request: Request, rows: list[Row], messages: list[Incoming], *, consented: bool = False
 ) -> None:
-    if not rows:
-        await request.say(GONE)
-        return
-    if rows[0].incoming.sender.id != request.sender.id:
-        await request.say("That was someone else's message, so only they can have it redone.")
+    if not await _is_theirs(request, rows, pressed=consented):
         return
     ran = (*rows[0].incoming.ran, *rows[0].effects)
     if ran and not consented:

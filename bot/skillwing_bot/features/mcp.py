@@ -11,6 +11,7 @@ from skillwing import Agent, McpServer, Refused, ToolCall
 from skillwing.text import revealed
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.request import served_by
 from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.messages import Role
 from skillwing_bot.settings import SettingsError
@@ -70,8 +71,9 @@ def servers(chat: ChatSession) -> list[McpServer]:
 def ask_first(chat: ChatSession, agent: Agent) -> None:
     async def decide(call: ToolCall) -> None:
         server, is_mcp, _ = call.name.partition("/")
-        if not (is_mcp and (request := chat.worker.request)):
+        if not is_mcp:
             return
+        request = served_by(agent)
         request.require(Role.USER)
         arguments = json.dumps(call.arguments, ensure_ascii=False, indent=1)
         asks = server not in chat.assistant.settings.mcp_trusted

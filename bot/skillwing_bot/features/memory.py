@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from skillwing import Refused
-from skillwing_bot.chat import paging
+from skillwing_bot.chat import history, paging
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
@@ -41,7 +41,9 @@ async def forget_fact(context: Context, number: int) -> str:
 async def search_history(context: Context, query: str) -> str:
     """Search all that was ever said in this chat, by keywords."""
     found = await context.state.assistant.commit(transcript.search, context.state.chat.id, query, 8)
-    return "\n".join(f"{_heading(line)}: {line.text}" for line in found) or "Nothing matches."
+    lines = [f"{_heading(line)}: {line.text}" for line in found]
+    address = context.state.chat.address
+    return "\n".join(history.fenced(line, address) for line in lines) or "Nothing matches."
 
 
 @feature.background

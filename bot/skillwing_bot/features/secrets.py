@@ -1,25 +1,130 @@
-"""The buttons that decline or remove one."""
+"""The buttons under a prompt for a secret, a held message and a saved one."""
 
-from skillwing_bot.chat import intake, questions
+from collections.abc import Callable, Sequence
+
+from skillwing import SkillwingError
+from skillwing_bot.chat import grants, holding, keys, questions
 from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.holding import Answer, Need
 from skillwing_bot.chat.request import Request
-from skillwing_bot.store import secrets
+from skillwing_bot.messages import Incoming, Outgoing, Role
+from skillwing_bot.store import Session, held, inbox, outbox, secrets
+from skillwing_bot.store.inbox import Row
 
 feature = Feature()
+feature.startup(grants.note_scripts_of_holders)
+MAX_FILE_BYTES = 64_000
+NOT_HELD = "That message was edited, or is no longer held. Send it again if you still need it."
 
 
 @feature.action(questions.CANCEL_SECRET)
-async def cancel_secret(request: Request) -> None:
-    if not await request.assistant.commit(secrets.is_awaited, request.chat.id):
-        await request.say("I am no longer waiting for that.")
+async def cancel(request: Request) -> None:
+    need, person = Need.model_validate_json(request.text), request.sender.id
+    closed = await request.assistant.commit(
+        secrets.close_prompts, need.chat_id, person, skill=need.skill, name=need.name
+    )
+    request.assistant.questions.prompts_changed()
+    await request.say("Cancelled." if closed else "I am no longer waiting for that.")
+
+
+@feature.action(holding.REMOVE_SECRET)
+async def remove(request: Request) -> None:
+    need = Need.model_validate_json(request.text)
+    await request.assistant.commit(secrets.remove, need.chat_id, need.skill, need.name)
+    await request.show(f"{need.name} is removed. I will ask again when it is needed.")
+
+
+@feature.action(holding.SAVE)
+async def save(request: Request) -> None:
+    chat, need = request.chat, Need.model_validate_json(request.text.partition(" ")[2])
+    messages = await request.assistant.commit(held.get, chat.id, _held_id(request))
+    try:
+        value = await _value(request, need, messages) if messages else ""
+    except SkillwingError as error:
+        # The buttons are used up, and the message must not be left with no way out.
+        doubt = holding.Doubt([], at_prompt=False)
+        await request.say(f"⚠️ {error}")
+        await _decide(
+            request, lambda session, taken: holding.hold(session, chat.record, taken, doubt)
+        )
         return
-    await request.assistant.commit(secrets.stop_expecting, request.chat.id)
-    request.assistant.questions.decline_secret(request.chat.id)
-    await request.say("Cancelled. Your next message is an ordinary one.")
+
+    def store(session: Session, taken: Sequence[Incoming]) -> None:
+        holding.save(session, chat.record, Answer(need, value), taken)
+
+    await _decide(request, store)
+    await grants.note_scripts_of_holders(request.assistant)
 
 
-@feature.action(intake.REMOVE_SECRET)
-async def remove_secret(request: Request) -> None:
-    name, _, skill = request.text.partition(" ")
-    await request.assistant.commit(secrets.remove, request.chat.id, skill, name)
-    await request.show(f"{name} is removed. I will ask again when it is needed.")
+@feature.action(holding.DELETE, role=Role.MEMBER)
+async def delete(request: Request) -> None:
+    record = request.chat.record
+    if record.address.private:
+        text = "I have not kept it. To give it to a skill, send NAME=value, or wait to be asked."
+    else:
+        text = "I have not kept it. Others here may have seen it, so replace it where it was made."
+
+    def drop(session: Session, taken: Sequence[Incoming]) -> None:
+        holding.delete(session, record, taken)
+        outbox.add(session, record, Outgoing(text=text))
+
+    await _decide(request, drop)
+
+
+@feature.action(holding.RELEASE, role=Role.MEMBER)
+@feature.action(holding.SKIP, role=Role.MEMBER)
+async def release(request: Request) -> None:
+    """The message is an ordinary one. A prompt that nobody waits on any more ends with it."""
+    chat = request.chat
+    only = {} if request.incoming.action == holding.SKIP else {"abandoned": True}
+
+    def queue(session: Session, taken: Sequence[Incoming]) -> list[Row]:
+        secrets.close_prompts(session, chat.id, request.sender.id, **only)
+        return [inbox.add(session, chat.id, None, message) for message in taken]
+
+    for row in await _decide(request, queue) or ():
+        chat.worker.receive(row)
+
+
+async def _decide[T](
+    request: Request, outcome: Callable[[Session, Sequence[Incoming]], T]
+) -> T | None:
+    """End the hold, act on the messages and settle the press, all or nothing."""
+
+    def decide(session: Session) -> T | None:
+        inbox.change(session, request.rows, done=True, turn=None)
+        if taken := held.take(session, request.chat.id, _held_id(request)):
+            return outcome(session, taken)
+        outbox.add(session, request.chat.record, Outgoing(text=NOT_HELD))
+        return None
+
+    result = await request.assistant.commit(decide)
+    request.settled = True
+    request.assistant.questions.prompts_changed()
+    return result
+
+
+def _held_id(request: Request) -> int:
+    return int(request.text.partition(" ")[0])
+
+
+async def _value(request: Request, need: Need, messages: Sequence[Incoming]) -> str:
+    """The text of the messages, or of the file that was sent."""
+    text = keys.joined([message.text for message in messages])
+    file = messages[0].attachment
+    if file and not file.quoted:
+        problem = SkillwingError(
+            f"I take {need.name} only as text, or as one text file of up to "
+            f"{MAX_FILE_BYTES // 1000} kB. Paste it as a message."
+        )
+        if len(messages) > 1 or file.size > MAX_FILE_BYTES:
+            raise problem
+        try:
+            text = (await request.assistant.channel.download(file)).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise problem from None
+    name, value = keys.named(text) or ("", "")
+    value = value if name == need.name else keys.bare(text)
+    if not value or "\0" in value:
+        raise SkillwingError(f"That holds no text to save as {need.name}. Paste it as a message.")
+    return value

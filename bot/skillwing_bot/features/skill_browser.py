@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from skillwing import Skill
+from skillwing.skills import is_plain_setting
 from skillwing.text import one_line
 from skillwing_bot.chat import paging
 from skillwing_bot.chat.attachments import safe_name
@@ -141,12 +142,13 @@ async def _show_page(request: Request, argument: str) -> None:
 async def _show_skill(request: Request, skill: Skill, done: str = "") -> None:
     store, grants = request.assistant.skill_store, Grants(request, skill)
     record, off = store.record(skill), store.disabled(skill)
-    loaded, held = skill.id in request.chat.skills.loaded, list(await grants.stored())
+    loaded, held = skill.id in request.chat.skills.loaded, await grants.stored()
     facts = {
         "Source": record.source if record else skill.source,
         "Commit": record and record.commit and record.commit[:12],
         "Missing programs": ", ".join(await asyncio.to_thread(skill.missing_programs)),
-        "Secrets given": ", ".join(held),
+        "Secrets given": ", ".join(name for name in held if not is_plain_setting(name)),
+        "Settings": ", ".join(f"{n}={one_line(held[n], 100)}" for n in held if is_plain_setting(n)),
         "Network": grants.network and "always allowed",
     }
     granted = held or any(key.endswith(grants.key) for key in request.chat.preferences)

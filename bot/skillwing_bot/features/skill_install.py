@@ -4,18 +4,23 @@ import asyncio
 import re
 from collections.abc import Sequence
 
+import regex
+
 from skillwing import Agent, Refused, Skill
 from skillwing.skills import SkillError
 from skillwing.skills.install import MAX_BYTES, Offer, Offers, is_local
 from skillwing.text import one_line, revealed
 from skillwing_bot.chat import paging
 from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.messages import Button, Outgoing, Role
 
 feature = Feature()
 _ARCHIVES = (".zip", ".skill")
+# A zip's names are not packed. Unlike `re`, `regex` lets the event loop run while it searches.
+_NAMES_A_SKILL = regex.compile(rb"(?i)(?<![a-z_-])skill\.md")
 
 
 @feature.tool()
@@ -65,7 +70,7 @@ async def sent_as_a_file(request: Request) -> bool:
     if not (is_archive or re.fullmatch(r"(?i)skill( ?\(?\d+\)?)?\.md", file.name)):
         return False
     data = await request.assistant.channel.download(file)
-    if is_archive and not re.search(rb"(?i)(?<![a-z_-])skill\.md", data):  # Names are not packed.
+    if is_archive and not await asyncio.to_thread(_NAMES_A_SKILL.search, data, concurrent=True):
         return False
     try:
         offered = await request.assistant.skill_store.sources.from_bytes(data)
@@ -134,7 +139,7 @@ async def _require_consent(request: Request, source: str) -> None:
         senders = [sender.id for form in forms for sender in await chat.addresses.senders(form)]
         trusted = bool(senders) and (chat.is_owners or owner in senders)
     else:
-        trusted = any([await chat.addresses.known(form) for form in forms])
+        trusted = await chat.addresses.may_visit(request, *forms)
     if not trusted:
         question = f"Look for skills here? The address did not come from you.\n\n{revealed(source)}"
         if await request.ask(question, role=Role.OWNER if local else Role.USER) != 0:
@@ -178,6 +183,8 @@ async def _install(request: Request, offer: Offer, scope: str | None = None) -> 
     )
     if not installed:
         raise SkillError(f"{offer.name} was installed but does not load. /why says more.")
+    if review.replaces and not review.changes_nothing and request.role is Role.OWNER:
+        await Grants(request, installed[0]).accept_scripts()
     return installed[0]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from skillwing import Event, Skill, SkillwingError, ToolEnded
+from skillwing.skills import is_plain_setting
 from skillwing.text import one_line
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.feature import Feature
@@ -73,6 +74,6 @@ async def _verdict(request: Request, skill: Skill, reason: str) -> str:
     notes = ["loaded" if skill.id in request.chat.skills.loaded else f"not loaded ({reason})"]
     if programs := await asyncio.to_thread(skill.missing_programs):
         notes.append(f"missing program: {', '.join(programs)}")
-    if secrets := sorted({*skill.requires.env} - {*await Grants(request, skill).stored()}):
-        notes.append(f"missing secret: {', '.join(secrets)}")
+    for name in sorted({*skill.requires.env} - {*await Grants(request, skill).stored()}):
+        notes.append(f"missing {'setting' if is_plain_setting(name) else 'secret'}: {name}")
     return "; ".join(notes)

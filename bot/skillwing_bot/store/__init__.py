@@ -2,6 +2,6 @@
 
 from sqlmodel import Session
 
-from skillwing_bot.store.database import Database, StoreError, on_rollback
+from skillwing_bot.store.database import Database, DatabaseDamaged, StoreError, on_rollback
 
-__all__ = ["Database", "Session", "StoreError", "on_rollback"]
+__all__ = ["Database", "DatabaseDamaged", "Session", "StoreError", "on_rollback"]

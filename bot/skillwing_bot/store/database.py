@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Concatenate, Self
 
 from sqlalchemy import StaticPool, create_engine
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy.exc import DatabaseError, IntegrityError, ProgrammingError
 from sqlmodel import Session
 
 from skillwing import SkillwingError
@@ -20,6 +20,7 @@ from skillwing_bot.store import migrate
 from skillwing_bot.store.quick import DRIVER
 
 _UNDO = "undo"
+_OUR_FAULTS = (IntegrityError, ProgrammingError, sqlite3.IntegrityError, sqlite3.ProgrammingError)
 
 
 def on_rollback(session: Session, undo: Callable[[], object]) -> None:
@@ -29,6 +30,26 @@ def on_rollback(session: Session, undo: Callable[[], object]) -> None:
 
 class StoreError(SkillwingError):
     """Nothing of the transaction was stored."""
+
+
+class DatabaseDamaged(StoreError):
+    """Trying again will not help."""
+
+
+_CLOSE_OTHERS = "Close any other program that has it open."
+_FREE_SPACE = "Free some disk space, or check the disk."
+_PASSING = {
+    sqlite3.SQLITE_BUSY: _CLOSE_OTHERS,
+    sqlite3.SQLITE_LOCKED: _CLOSE_OTHERS,
+    sqlite3.SQLITE_NOMEM: "Free some memory.",
+    sqlite3.SQLITE_READONLY: "Let the bot's user write it, or check the disk.",
+    sqlite3.SQLITE_FULL: _FREE_SPACE,
+    sqlite3.SQLITE_TOOBIG: _FREE_SPACE,
+    sqlite3.SQLITE_IOERR: _FREE_SPACE,
+    sqlite3.SQLITE_CANTOPEN: _FREE_SPACE,
+    sqlite3.SQLITE_AUTH: _FREE_SPACE,
+}
+"""Failures in which the system refused a write and the file is intact, with what to do."""
 
 
 class Database:
@@ -90,13 +111,19 @@ class Database:
     async def _call[T](self, function: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function)
-        except IntegrityError, sqlite3.IntegrityError:
+        except _OUR_FAULTS:
             raise  # A fault of ours, which no operator can mend and no retry gets past.
         except (DatabaseError, sqlite3.DatabaseError) as error:
-            raise StoreError(
-                f"The database {self.path} failed: {getattr(error, 'orig', error)}. Free some "
-                "disk space, or if the file is damaged, run `skillwing restore`."
-            ) from None  # The cause holds the statement's parameters, which are people's messages.
+            # The cause holds the statement's values, which are people's messages.
+            raise self._explained(getattr(error, "orig", error)) from None
+
+    def _explained(self, error: Exception) -> StoreError:
+        if advice := _PASSING.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            return StoreError(f"The database {self.path} failed: {error}. {advice}")
+        return DatabaseDamaged(
+            f"The database {self.path} is damaged: {error}. Stop the bot, and bring back a good "
+            "backup with `skillwing restore --replace FILE`."
+        )
 
     def _prepare(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Messages that were accepted. A row is open until its answer or explanation is in the outbox."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,20 @@ def add_handled(session: Session, chat_id: int, key: str | None) -> None:
 def open_rows(session: Session) -> list[tuple[Address, Row]]:
     found = select(Chat, Inbox).join(Inbox).where(~col(Inbox.done)).order_by(col(Inbox.id))
     return [(chat.address, _row(stored)) for chat, stored in session.exec(found)]
+
+
+def close_unreadable(session: Session) -> list[tuple[Chat, int]]:
+    """Close the open rows that cannot be read, and return the chat and the id of each."""
+    closed = []
+    found = quick.run(session, "select id, chat_id, payload, effects from inbox where not done")
+    for id, chat_id, payload, effects in found.fetchall():
+        try:
+            Incoming.model_validate_json(payload)
+            json.loads(effects)
+        except ValueError:
+            quick.update(session, "inbox", [id], done=True, turn=None, payload="", effects=[])
+            closed.append((session.get_one(Chat, chat_id), id))
+    return closed
 
 
 def change(session: Session, /, rows: Sequence[Row], **fields: Any) -> None:

@@ -1,118 +1,94 @@
-"""Skills' credentials, which are kept apart from the inbox and the transcript."""
+"""Skills' secrets and settings, and the prompts for them, apart from the inbox and transcript."""
 
-import json
-import re
 import sqlite3
-import time
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sqlmodel import Session, col, delete, select
+from sqlmodel import Session, col, delete, select, update
 
-from skillwing_bot.messages import Incoming
+from skillwing.skills import is_plain_setting
 from skillwing_bot.store import quick
-from skillwing_bot.store.tables import Secret
-
-AWAITED_SECONDS = 24 * 3600
-_PASTE_SECONDS = 3
-_MAY_BE_CUT, _SURELY_CUT = 1900, 3900  # Characters in the first piece of a longer paste.
+from skillwing_bot.store.tables import Chat, Preference, Prompt, Secret
 
 
 def of_chat(session: Session, chat_id: int) -> list[Secret]:
-    found = select(Secret).where(Secret.chat_id == chat_id, col(Secret.value).is_not(None))
-    return list(session.exec(found))
+    return list(session.exec(select(Secret).filter_by(chat_id=chat_id)))
 
 
 def to_mask(session: Session, chat_id: int) -> list[str]:
-    return [secret.value or "" for secret in of_chat(session, chat_id)]
+    """The values that the model must not see."""
+    found = quick.run(session, "select name, value from secret where chat_id = ?", chat_id)
+    return [value for name, value in found if not is_plain_setting(name)]
+
+
+def came_in(session: Session, chat_id: int, message_id: int) -> bool:
+    """Whether a message was saved as a secret. Telegram may have refused to delete it."""
+    found = "select 1 from secret where chat_id = ? and message_id = ?"
+    return bool(quick.run(session, found, chat_id, message_id).fetchone())
 
 
 def count_in(copy: Path) -> int:
     """The secrets in a copy of the database, which may be of an older format."""
     with closing(sqlite3.connect(copy)) as database:
-        return int(database.execute("select count(value) from secret").fetchone()[0])
+        count: int = database.execute("select count(value) from secret").fetchone()[0]
+        if database.execute("pragma table_info(held)").fetchall():
+            count += database.execute("select count(*) from held").fetchone()[0]
+        return count
 
 
-def is_awaited(session: Session, chat_id: int) -> bool:
-    found = select(Secret).where(Secret.chat_id == chat_id, col(Secret.value).is_(None))
-    return any(time.time() - secret.at < AWAITED_SECONDS for secret in session.exec(found))
+def save(session: Session, secret: Secret) -> None:
+    """Store a value, and close the prompt for it."""
+    session.merge(secret)
+    asked = {"chat_id": secret.chat_id, "skill": secret.skill, "name": secret.name}
+    session.exec(delete(Prompt).filter_by(**asked))
 
 
-def expect(session: Session, chat_id: int, skill: str, name: str) -> str | None:
-    """The chat's next message is this secret. If that has just come, returns it instead."""
-    for secret in of_chat(session, chat_id):
-        if (secret.skill, secret.name) == (skill, name):
-            return secret.value
-    stop_expecting(session, chat_id)
-    session.merge(Secret(chat_id=chat_id, skill=skill, name=name, value=None, message_id=None))
-    return None
-
-
-def stop_expecting(session: Session, chat_id: int) -> None:
-    session.exec(delete(Secret).where(col(Secret.chat_id) == chat_id, col(Secret.value).is_(None)))
-
-
-def held_or_awaited(session: Session, chat_id: int) -> Sequence[Secret]:
-    if not quick.run(session, "select 1 from secret where chat_id = ?", chat_id).fetchone():
-        return ()
-    return session.exec(select(Secret).where(Secret.chat_id == chat_id)).all()
-
-
-def continued(known: Sequence[Secret], incoming: Incoming) -> Secret | None:
-    """The long secret that a message may be the rest of. It stays stored, and so masked."""
-    for secret in known:
-        if len(secret.value or "") >= _MAY_BE_CUT and _follows(incoming, secret):
-            return secret
-    return None
-
-
-def take(known: Sequence[Secret], incoming: Incoming) -> Secret | None:
-    """Store a message as a secret if one is awaited, or if it edits a message that was one.
-
-    A sentence, or a paste too long for one message, is taken but not stored: it stays awaited.
-    """
-    for secret in known:
-        awaited = secret.value is None and time.time() - secret.at < AWAITED_SECONDS
-        if secret.message_id == incoming.message_id if incoming.edited else awaited:
-            follows = awaited and _follows(incoming, secret)
-            value = _value(secret.name, incoming.text)
-            cut = follows or (incoming.more and not _is_whole(value or incoming.text))
-            secret.value = (None if cut else value) or (None if awaited else incoming.text)
-            if value or cut:
-                secret.message_id, secret.at = incoming.message_id, incoming.sent
-            return secret
-    return None
+def value(session: Session, prompt: Prompt) -> str | None:
+    secret = session.get(Secret, (prompt.chat_id, prompt.skill, prompt.name))
+    return secret.value if secret else None
 
 
 def remove(session: Session, chat_id: int | None, skill: str, name: str | None = None) -> None:
-    """Delete a skill's secrets: one or all of them, in one chat or in every chat."""
+    """Delete a skill's secrets and prompts: one or all of them, in one chat or in every chat."""
     given = {"chat_id": chat_id, "skill": skill, "name": name}
-    session.exec(delete(Secret).filter_by(**{k: v for k, v in given.items() if v is not None}))
+    for table in (Secret, Prompt):
+        session.exec(delete(table).filter_by(**{k: v for k, v in given.items() if v is not None}))
 
 
 def skills(session: Session) -> list[str]:
     return list(session.exec(select(Secret.skill).distinct()))
 
 
-def _follows(incoming: Incoming, secret: Secret) -> bool:
-    soon = incoming.sent - secret.at < _PASTE_SECONDS
-    return bool(secret.message_id) and soon and not incoming.edited
+def holders(session: Session) -> list[tuple[Chat, str]]:
+    """Each chat that has given a skill a value or the network, with that skill."""
+    keyed = session.exec(select(Chat, Secret.skill).join(Secret).distinct())
+    granted = col(Preference.key).startswith("network ")
+    online = session.exec(select(Chat, Preference.key).join(Preference).where(granted))
+    return [(chat, key.removeprefix("network ")) for chat, key in (*keyed, *online)]
 
 
-def _value(name: str, text: str) -> str | None:
-    named = re.fullmatch(rf"(?s)(?:export )?{re.escape(name)} ?[=:] ?(.*)", text := text.strip())
-    if not named and re.fullmatch(r"(?:[^\W_][\w'’]*[,.:!?]? +){2,}\S+", text):
-        return None
-    value = named[1] if named else text
-    return value[1:-1] if re.fullmatch(r"""(?s)["“'‘`].+["”'’`]""", value) else value
+def open_prompt(session: Session, prompt: Prompt) -> None:
+    session.merge(prompt)
 
 
-def _is_whole(long: str) -> bool:
-    """Whether it looks like all of a secret, rather than the first piece of a paste."""
-    if len(long) >= _SURELY_CUT:
-        return False
-    try:
-        return len(long.split()) == 1 or isinstance(json.loads(long), dict)
-    except ValueError, RecursionError:
-        return False
+def is_open(session: Session, prompt: Prompt) -> bool:
+    return session.get(Prompt, (prompt.chat_id, prompt.skill, prompt.name)) is not None
+
+
+def prompts_for(session: Session, peer: int, person: int) -> list[Prompt]:
+    """What a person has been asked for in a private chat or group, in any of its topics."""
+    # This runs for every message, and there is nearly never one.
+    if not quick.run(session, "select 1 from prompt where person = ?", person).fetchone():
+        return []
+    found = select(Prompt).join(Chat).where(Chat.peer == peer, Prompt.person == person)
+    return list(session.exec(found.order_by(col(Prompt.name))))
+
+
+def abandon(session: Session, prompt: Prompt) -> None:
+    asked = {"chat_id": prompt.chat_id, "skill": prompt.skill, "name": prompt.name}
+    session.exec(update(Prompt).filter_by(**asked).values(abandoned=True))
+
+
+def close_prompts(session: Session, chat_id: int, person: int, /, **only: object) -> int:
+    """Close a person's prompts in a chat, or `only` those with some values. Returns how many."""
+    return session.exec(delete(Prompt).filter_by(chat_id=chat_id, person=person, **only)).rowcount

@@ -1,13 +1,16 @@
 """Tokens used, by chat and UTC day."""
 
-from sqlmodel import Session, func, select
+from collections.abc import Sequence
+
+from sqlmodel import Session, col, func, select
 
 from skillwing import Usage
 from skillwing_bot.store import quick
-from skillwing_bot.store.tables import Spend
+from skillwing_bot.store.tables import Chat, Spend
 
 EVERYONE = 0
 """The chat id under which the sum of all chats is kept."""
+_OF_CHAT = col(Chat.id) == Spend.chat_id
 _ADD = """
     insert into spend (day, chat_id, input, output, cached) values (?, ?, ?, ?, ?)
     on conflict (day, chat_id) do update set input = input + excluded.input,
@@ -20,11 +23,15 @@ def add(session: Session, day: str, chat_id: int, usage: Usage) -> None:
         quick.run(session, _ADD, day, id, usage.input, usage.output, usage.cached)
 
 
-def used(session: Session, chat_id: int, since: str) -> Usage:
+def used(session: Session, peers: Sequence[int], since: str) -> Usage:
+    """By these private chats or groups, with all their topics."""
     sums = (func.total(Spend.input), func.total(Spend.output), func.total(Spend.cached))
-    found = select(*sums).where(Spend.chat_id == chat_id, Spend.day >= since)
+    found = select(*sums).join(Chat, _OF_CHAT).where(col(Chat.peer).in_(peers), Spend.day >= since)
     return Usage(*map(int, session.exec(found).one()))
 
 
 def totals(session: Session, day: str) -> dict[int, int]:
-    return {s.chat_id: s.input + s.output for s in session.exec(select(Spend).filter_by(day=day))}
+    """A day's tokens, by peer."""
+    tokens = func.sum(Spend.input + Spend.output)
+    found = select(Chat.peer, tokens).join(Spend, _OF_CHAT).where(Spend.day == day)
+    return dict(session.exec(found.group_by(col(Chat.peer))).all())

@@ -25,8 +25,8 @@ def _now() -> Any:
     return Field(default_factory=lambda: time.time())
 
 
-def _list() -> Any:
-    return Field(default_factory=lambda: [], sa_type=JSON)  # noqa: PIE807
+def _list(**options: Any) -> Any:
+    return Field(default_factory=lambda: [], sa_type=JSON, **options)  # noqa: PIE807
 
 
 class Chat(SQLModel, table=True):
@@ -118,13 +118,37 @@ class Spend(SQLModel, table=True):
 
 
 class Secret(SQLModel, table=True):
-    """A skill's credential in one chat. With no `value`, the chat's next message is awaited."""
+    """A skill's credential or plain setting in one chat. Its name says which it is."""
 
     chat_id: int = _chat(primary_key=True)
     skill: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
-    value: str | None = Field(default=None, repr=False)
+    value: str = Field(repr=False)
     message_id: int | None = None
+    at: float = _now()
+
+
+class Prompt(SQLModel, table=True):
+    """A secret or plain setting that a person has been asked for, and has not given."""
+
+    chat_id: int = _chat(primary_key=True)
+    skill: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    person: int
+    abandoned: bool = False
+    """The request that asked has given up waiting. The answer may come all the same."""
+
+
+class Held(SQLModel, table=True):
+    """A message that may be a secret, until its sender says."""
+
+    __table_args__ = (_NEVER_REUSED,)
+
+    id: int = _id()
+    chat_id: int = _chat(index=True)
+    person: int
+    parts: list[str] = _list(repr=False)
+    """Each an `Incoming`, as JSON. An album or a long paste has several."""
     at: float = _now()
 
 

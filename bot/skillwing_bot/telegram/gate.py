@@ -49,9 +49,24 @@ class Gate:
             except StoreError:
                 raise
             except Exception:  # Left unconfirmed, it would stop the bot again at every start.
-                log.exception("Update %s cannot be read, and is skipped", raw.get("update_id"))
+                log.exception("Update %s cannot be read, and is set aside", raw.get("update_id"))
+                await self._set_aside(raw)
         if arrivals:
             await intake.accept(self._assistant, arrivals)
+
+    async def _set_aside(self, raw: dict[str, Any]) -> None:
+        """Tell the sender, if enough can be read to know that they wrote to the bot."""
+        match raw:
+            case {"message": {"chat": {"id": int(peer)}, "message_id": int(id), **rest}}:
+                mentioned = f"@{self._bot.username}".lower() in str(rest).lower()
+                if self._access.allows(peer) and (peer > 0 or mentioned):
+                    topic = rest.get("message_thread_id") if rest.get("is_topic_message") else 0
+                    key = f"{self._bot.id}:{raw.get('update_id')}"
+                    incoming = Incoming(sender=Person(id=peer), message_id=id)
+                    arrival = Arrival(
+                        key, Address(peer, topic if isinstance(topic, int) else 0), incoming
+                    )
+                    await intake.set_aside(self._assistant, arrival)
 
     async def _update(self, update: Update) -> list[Arrival]:
         # With the bot's id, because another bot's updates can have the same numbers.

@@ -12,11 +12,12 @@ from telegram.error import TelegramError
 
 from skillwing_bot import catalogue
 from skillwing_bot.access import PAIRING_MINUTES
+from skillwing_bot.chat import outage
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.health import Heartbeat, sole_instance
 from skillwing_bot.settings import Settings
-from skillwing_bot.store import Database
+from skillwing_bot.store import Database, DatabaseDamaged
 from skillwing_bot.telegram import client, polling
 from skillwing_bot.telegram.gate import PRIVACY_MODE, Gate
 from skillwing_bot.telegram.outbox import Outbox
@@ -29,6 +30,29 @@ MENU_BYTES = 4000  # Telegram refuses a large menu well before it has 100 comman
 
 async def serve(settings: Settings, features: Feature) -> None:
     """Run until cancelled, then finish or park the work in hand."""
+    try:
+        await _serve(settings, features)
+    except DatabaseDamaged as error:
+        # Only once, because whatever runs the bot will start it again and again.
+        if await outage.record_damage(settings.data_dir, error):
+            await _tell_the_owner(settings, outage.DAMAGED)
+        raise
+
+
+async def _tell_the_owner(settings: Settings, text: str) -> None:
+    """Without the database, only an owner in TELEGRAM_CHAT_ID is known."""
+    if not (owner := next((peer for peer in settings.telegram_chat_id if peer > 0), None)):
+        return
+    bot = await asyncio.to_thread(client.new_bot, settings)
+    try:
+        await client.call(bot, "sendMessage", {"chat_id": owner, "text": text})
+    except TelegramError as error:
+        log.warning("The owner was not told: %s", client.cause(bot, error))
+    finally:
+        await bot.request.shutdown()
+
+
+async def _serve(settings: Settings, features: Feature) -> None:
     async with AsyncExitStack() as stack:
         making = asyncio.create_task(asyncio.to_thread(client.new_bot, settings))
         db = await stack.enter_async_context(Database(settings.data_dir))
@@ -42,9 +66,10 @@ async def serve(settings: Settings, features: Feature) -> None:
         await outbox.open()
         stack.push_async_callback(outbox.close, DELIVERY_GRACE_SECONDS)
         await stack.enter_async_context(assistant.running())
+        await outage.clear_damage(settings.data_dir)
         outbox.sweep()
         await _announce(bot, assistant)
-        assistant.spawn(_publish_menu(bot, assistant))
+        assistant.keep_running(_publish_menu, bot, assistant)
         assistant.spawn(catalogue.check_key(settings))
         gate, heartbeat = Gate(outbox), Heartbeat(settings.data_dir)
         await heartbeat.beat()  # Telegram has just answered, and the first poll may be a long one.

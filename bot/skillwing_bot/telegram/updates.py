@@ -17,6 +17,7 @@ from telegram import (
     User,
 )
 
+from skillwing_bot.chat import holding, keys
 from skillwing_bot.messages import Address, Attachment, Incoming, Person
 from skillwing_bot.telegram.formatted import units
 
@@ -92,14 +93,17 @@ def incoming(message: Message, me: User, *, edited: bool) -> Incoming | None:
     if not (text or attachment or notes[1]):
         return None
     quote = message.quote.text if message.quote else _text(replied) if replied else ""
+    quoted_from = _text(replied) if replied else quote
+    if (others or not replied) and keys.is_key(quoted_from):
+        quote = holding.WITHHELD
     return Incoming(
         sender=sender(message),
         text=text,
         message_id=message.message_id,
-        sent=message.date.timestamp(),
         attachment=attachment,
         context="\n".join(f"[{note}]" for note in notes if note),
         quote=quote[:MAX_QUOTE],
+        reply_to=replied.message_id if replied else 0,
         edited=edited,
         more=not edited and (bool(message.media_group_id) or units(text) >= PASTE_PIECE),
         verbatim=not message.forward_origin,

@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from skillwing import SkillwingError
+from skillwing.skills import is_plain_setting
 from skillwing_bot import logs
 from skillwing_bot.chat import intake, work
 from skillwing_bot.chat.assistant import Assistant
@@ -63,8 +64,8 @@ class Terminal:
             await stack.enter_async_context(self.assistant.running())
             self.chat = await self.assistant.chat(TERMINAL)
             # Nobody expects their first words to be taken for a secret asked for last time.
-            await self.assistant.commit(secrets.stop_expecting, self.chat.id)
-            self.assistant.spawn(self._carry())
+            await self.assistant.commit(secrets.close_prompts, self.chat.id, YOU.id)
+            self.assistant.keep_running(self._carry)
             yield
 
     def serves(self, address: Address) -> bool:
@@ -91,7 +92,7 @@ class Terminal:
 
     @property
     def busy(self) -> bool:
-        return bool(self.chat.worker.request or self.chat.worker.queue)
+        return bool(self.chat.worker.jobs or self.chat.worker.queue)
 
     def message(self, text: str, attachment: Attachment | None = None) -> Incoming:
         text = text.encode(errors="replace").decode()  # Bytes that were not UTF-8 cannot be stored.
@@ -109,8 +110,11 @@ class Terminal:
         """End the turn and what waits for it. Work in the background needs a typed /stop."""
         await self.send(self.message("/stop").model_copy(update={"automatic": True}))
 
-    async def awaits_secret(self) -> bool:
-        return await self.assistant.commit(secrets.is_awaited, self.chat.id)
+    async def awaited_secret(self) -> str | None:
+        """The name of the secret that is being asked for, if one is."""
+        prompts = await self.assistant.commit(secrets.prompts_for, TERMINAL.peer, YOU.id)
+        names = (each.name for each in prompts if not each.abandoned)
+        return next((name for name in names if not is_plain_setting(name)), None)
 
     async def settled(self) -> None:
         """Wait until every message has had its answer, and the answer was shown."""

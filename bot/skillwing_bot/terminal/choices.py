@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from skillwing_bot.chat import holding
 from skillwing_bot.chat.questions import ANSWER
 from skillwing_bot.messages import Button, Letter
 
@@ -42,8 +43,12 @@ class Choices:
         return choice
 
     def withdraw(self, *, questions: bool = True) -> None:
-        """Let numbers be ordinary messages again, except perhaps those that a turn waits on."""
-        self._keep(lambda each: not questions and each.button.action == ANSWER)
+        """Let numbers be ordinary messages again, except perhaps those that a turn waits on.
+
+        Those about a held message always stay, because nothing else can free it.
+        """
+        kept = holding.CHOICES if questions else (*holding.CHOICES, ANSWER)
+        self._keep(lambda each: each.button.action in kept)
 
     def _keep(self, wanted: Callable[[Choice], bool]) -> None:
         self.open = {number: each for number, each in self.open.items() if wanted(each)}

@@ -9,6 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from skillwing import Event, TurnEnded, TurnStarted
+from skillwing_bot.chat import holding
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.questions import ANSWER, CANCEL_SECRET
 from skillwing_bot.chat.request import Request
@@ -71,11 +72,13 @@ class Question:
 
     async def _present(self, letter: Letter, file: Path | None) -> None:
         out = letter.outgoing
-        failed = out.reply_to in self._asked and not out.markdown and not file
-        if failed:
-            self._exit = max(self._exit, Exit.FAILED)
         actions = {button.action for row in out.buttons for button in row}
         waits = bool(actions & {ANSWER, CANCEL_SECRET}) and self._terminal.busy
+        is_held = holding.RELEASE in actions
+        waits = waits or is_held
+        failed = out.reply_to in self._asked and not (out.markdown or file or is_held)
+        if failed:
+            self._exit = max(self._exit, Exit.FAILED)
         answers = out.final if out.markdown else self._plain_answer and not (self._exit or waits)
         kind = "error" if failed else "answer" if answers and self._asked else "notice"
         if file:

@@ -116,12 +116,15 @@ class Screen:
         self._choices.withdraw(questions=not terminal.busy)
         if self._hidden:
             await self._print(drawing.said("(hidden)"))
-            if not await terminal.awaits_secret():
+            if not (name := await terminal.awaited_secret()):
                 await self._print(
                     drawing.plain("That secret is no longer awaited, so I dropped it.")
                 )
                 self._hidden = False
                 return
+            # What is typed unseen under "secret" leaves no doubt, whatever its shape.
+            if not (terminal.message(line).command or line.startswith(f"{name}=")):
+                line = f"{name}={line}"
         else:
             self._history.remember(line)
             await self._print(drawing.said(line))
@@ -130,7 +133,7 @@ class Screen:
     async def _present(self, letter: Letter, file: Path | None) -> None:
         out = letter.outgoing
         # Before the question is on the screen, so that no character of its answer is.
-        hidden = await self._terminal.awaits_secret()
+        hidden = bool(await self._terminal.awaited_secret())
         if hidden != self._hidden:
             self._prompt.default_buffer.reset()
             self._hidden = hidden

@@ -3,6 +3,7 @@
 from skillwing.skills.catalogue import BUNDLED
 from skillwing.skills.errors import Problem, SkillError, SkillNotFound
 from skillwing.skills.library import SkillLibrary
+from skillwing.skills.needs import is_plain_setting, looks_like_a_secret
 from skillwing.skills.parse import format_skill, parse_skill
 from skillwing.skills.search import Match
 from skillwing.skills.skill import Requirements, Skill, split_arguments
@@ -20,6 +21,8 @@ __all__ = [
     "SkillNotFound",
     "SkillSet",
     "format_skill",
+    "is_plain_setting",
+    "looks_like_a_secret",
     "parse_skill",
     "split_arguments",
 ]

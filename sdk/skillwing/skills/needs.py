@@ -25,6 +25,25 @@ _SECRET = re.compile(
     r"\b(?!YOUR_|MY_|MAX_)[A-Z][A-Z\d_]{1,60}_(?:API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD"
     r"|(?:SECRET|PRIVATE)_KEY)\b"
 )
+_PLAIN = re.compile(
+    r"(?:^|_)(?:HOST|HOSTNAME|SERVER|PORT|DOMAIN|SUBDOMAIN|BASE_URL|ENDPOINT|USER|USERNAME"
+    r"|USER_NAME|EMAIL|EMAIL_ADDRESS|REGION|ZONE|TIMEZONE|TZ|LOCALE|LANGUAGE|CITY|COUNTRY|MODEL)$"
+)
+_NOT_PLAIN = re.compile("KEY|TOKEN|SECRET|PASS|PWD|CREDENTIAL|AUTH|COOKIE|HOOK|PROXY|PUSHOVER")
+_NAME = r"([A-Z][A-Z\d_]{1,80})"
+_REQUIRED = re.compile(rf"""(?:environ\[["']|\$\{{(?=\w{{1,80}}:?\?))(?=[A-Z\d]{{1,40}}_){_NAME}""")
+_ASSIGNED = re.compile(
+    rf"""(?:^[ \t]{{0,80}}(?:(?:export )?(?:const|let|var) |self\.)?|["'](?=\w{{1,80}}["']:))"""
+    rf"""{_NAME}(?:["']:|(?: ?: ?[\w\[\], |.]{{1,40}})? {{0,40}}=(?!=))""",
+    re.MULTILINE,
+)
+_READ = re.compile(rf"""(?:[(\[]\s{{0,80}}["']|\benv\.|ENV\{{["']?|\$\{{?){_NAME}""")
+_SHELL_ASSIGNED = re.compile(
+    rf"^[ \t]{{0,80}}(?:(?:export|local|readonly) )?{_NAME} ?=", re.MULTILINE
+)
+_SHELL_READ = re.compile(
+    rf"""(?:\$\{{(?=\w{{1,80}}:?[-=?])|="?\$\{{?|[(\[]["']|-z "?\$\{{?){_NAME}"""
+)
 
 
 def programs(texts: Mapping[str, str]) -> set[str]:
@@ -34,8 +53,32 @@ def programs(texts: Mapping[str, str]) -> set[str]:
     return {"python3" if name == "python" else name for name in found}
 
 
+def looks_like_a_secret(name: str) -> bool:
+    return bool(_SECRET.fullmatch(name))
+
+
+def is_plain_setting(name: str) -> bool:
+    """Whether a variable is plainly no secret, such as a host, a user name or a region."""
+    return bool(_PLAIN.search(name.upper())) and not _NOT_PLAIN.search(name.upper())
+
+
 def secrets(texts: Mapping[str, str]) -> set[str]:
-    return {name for text in texts.values() for name in _SECRET.findall(text)}
+    """The secrets that these files mention, and the plain settings that they cannot do without.
+
+    A name that a script gives a value, and that none reads from the environment, is a constant.
+    """
+    mentioned: set[str] = set()
+    assigned: set[str] = set()
+    read: set[str] = set()
+    for file, text in texts.items():
+        mentioned.update(_SECRET.findall(text))
+        mentioned.update(filter(is_plain_setting, _REQUIRED.findall(text)))
+        if file.lower().endswith(".md"):
+            continue
+        is_shell = PurePosixPath(file).suffix in (".sh", ".bash", "")
+        assigned.update((_SHELL_ASSIGNED if is_shell else _ASSIGNED).findall(text))
+        read.update((_SHELL_READ if is_shell else _READ).findall(text))
+    return mentioned - (assigned - read)
 
 
 def dependencies(name: str, script: str) -> list[str]:
@@ -47,6 +90,8 @@ def dependencies(name: str, script: str) -> list[str]:
     block, closed, _ = f"\n{rest}".partition("\n# ///\n")
     if not (opened and closed):
         return []
+    if any(line.count(".") > 50 for line in block.split("\n")):  # Dotted keys take quadratic time.
+        raise ValueError("a line has too many dots")
     found = tomllib.loads("\n".join(line[2:] for line in block.split("\n"))).get("dependencies", [])
     if not isinstance(found, list):
         raise ValueError("its dependencies are not a list")
