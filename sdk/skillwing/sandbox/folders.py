@@ -6,6 +6,7 @@ may be long. So each name is opened within its parent's descriptor, and never th
 This module imports only the standard library, so that the launcher can use it too.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -44,6 +45,17 @@ class Entry:
     def open(self) -> int:
         """A descriptor to read. Judge it with `os.fstat`: the name may have changed hands."""
         return _open_name(self.parent, self.name, os.O_RDONLY)
+
+    def open_own(self) -> int:
+        """As `open`, also for a file of ours that a command has made unreadable."""
+        mode = stat.S_IMODE(self.status.st_mode)
+        if mode & stat.S_IRUSR or self.status.st_uid != os.geteuid():
+            return self.open()
+        _change_mode(self.parent, self.name, mode | stat.S_IRUSR)
+        try:
+            return self.open()
+        finally:
+            _change_mode(self.parent, self.name, mode)
 
     def delete(self) -> None:
         """A folder must be empty."""
@@ -114,7 +126,11 @@ class _Cursor:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self.folder = open_path(root, _FOLDER)
+        parent = _open_folder(root.parent, create=False)
+        try:
+            self.folder = _open_own_folder(parent, root.name or ".")
+        finally:
+            os.close(parent)
         self.names: list[str] = []
         """The way from the root to `folder`."""
         self.left = [sorted(os.listdir(self.folder), reverse=True)]  # noqa: PTH208
@@ -128,9 +144,7 @@ class _Cursor:
         return Entry(self.folder, self.names, name, status)
 
     def enter(self, entry: Entry) -> None:
-        if entry.status.st_mode & 0o700 != 0o700:  # A command can make a folder that shuts us out.
-            os.chmod(entry.name, 0o700, dir_fd=self.folder, follow_symlinks=False)
-        self._move_to(os.open(entry.name, _FOLDER, dir_fd=self.folder))
+        self._move_to(_open_own_folder(self.folder, entry.name))
         self.names.append(entry.name)
         self._statuses.append(os.fstat(self.folder))
         self.left.append([])
@@ -174,6 +188,22 @@ def _open_folder(path: Path, *, create: bool) -> int:
         os.close(folder)
         raise
     return folder
+
+
+def _open_own_folder(parent: int, name: str) -> int:
+    """A command can make a folder that shuts us out, so ours get their owner's rights back."""
+    status = os.stat(name, dir_fd=parent, follow_symlinks=False)
+    ours = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+    if ours and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+        _change_mode(parent, name, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def _change_mode(parent: int, name: str, mode: int) -> None:
+    try:
+        os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
+    except (ValueError, NotImplementedError) as error:  # How Python says that it is now a link.
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name) from error
 
 
 def _open_name(folder: int, name: str, flags: int) -> int:
