@@ -76,6 +76,16 @@ class Index:
             ORDER BY score DESC LIMIT ?"""
         return dict(self._select(sql, *weights, expression, among, limit))
 
+    def scrub(self) -> None:
+        """Rewrite the file, because deleted words linger in old segments and in free pages."""
+
+        def rewrite() -> None:
+            with self._lock:
+                script = "INSERT INTO words (words) VALUES ('optimize'); VACUUM;"
+                self._connection().executescript(script)
+
+        self._repairing(rewrite)  # With no room to rewrite it, this empties it and builds it anew.
+
     def close(self) -> None:
         with self._lock:
             self._disconnect()

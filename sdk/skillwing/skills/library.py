@@ -168,6 +168,12 @@ class SkillLibrary(Collection[Skill]):
                 self._catalogue = await asyncio.to_thread(self._rescan, sources)
                 self._scanned_at = began
 
+    async def scrub(self) -> None:
+        """Refresh, and leave no trace in the index of any skill that is gone."""
+        await self.refresh()
+        async with self._lock:
+            await asyncio.to_thread(self._index.scrub)
+
     async def refresh_soon(self) -> None:
         """Refresh now if that is quick; otherwise in the background, and not too often."""
         files, rested = len(self._catalogue.listing.stamps), time.monotonic() - self._scanned_at

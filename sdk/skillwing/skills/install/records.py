@@ -1,11 +1,14 @@
 """What the store writes down. It names its own files only by relative paths."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from skillwing.skills.address import GitAddress
 from skillwing.skills.errors import SkillError
+
+FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,18 +74,57 @@ class Record:
         return self.current.content_hash
 
     @property
+    def versions(self) -> list[Version]:
+        return [self.current, self.previous] if self.previous else [self.current]
+
+    @property
     def revision(self) -> str:
         """Short, for a person to tell versions apart by."""
         return (self.commit or self.content_hash)[:12]
 
 
+def top_folder(slot: str) -> str:
+    """The first half of a slot. It is unique too, and does not hold the skill's name."""
+    return slot.partition("/")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """The part of a manifest that every release can read."""
+
+    format: int
+
+
 @dataclass(slots=True)
 class Manifest:
-    format: int = 1
-    skills: list[Record] = field(default_factory=list)
+    # These two have no defaults, so that a file which has lost them cannot pass for an empty store.
+    format: int
+    skills: list[Record]
     disabled: set[str] = field(default_factory=set)
     pending: set[str] = field(default_factory=set)
     """Slots whose folders may not match their records yet."""
+    removed: set[str] = field(default_factory=set)
+    """The top folders of the skills that were removed on purpose."""
+
+    def __post_init__(self) -> None:
+        """Slots and hashes name folders that get replaced and deleted."""
+        slots = [*self.pending, *(record.slot for record in self.skills)]
+        hashes = [version.content_hash for record in self.skills for version in record.versions]
+        if not (
+            self.format == FORMAT
+            and all(re.fullmatch(r"[^/.\0][^/\0]*/[^/.\0][^/\0]*", slot) for slot in slots)
+            and all(re.fullmatch("[0-9a-f]{64}", content_hash) for content_hash in hashes)
+        ):
+            raise ValueError("Its format, a slot or a hash is not valid.")
+
+    @classmethod
+    def empty(cls) -> Manifest:
+        return cls(FORMAT, [])
+
+    def copy(self) -> Manifest:
+        return Manifest(
+            self.format, [*self.skills], {*self.disabled}, {*self.pending}, {*self.removed}
+        )
 
     def at(self, slot: str) -> Record:
         for record in self.skills:
@@ -108,3 +150,4 @@ class Manifest:
     def drop(self, *records: Record) -> None:
         self.skills = [record for record in self.skills if record not in records]
         self.disabled -= {record.slot for record in records}
+        self.removed |= {top_folder(record.slot) for record in records}

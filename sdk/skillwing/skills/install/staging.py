@@ -5,14 +5,16 @@ git/        checkouts
 <token>/    the exact files of one offer, copied when it is first reviewed
 """
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
-from shutil import rmtree
 
-from skillwing.skills.disk import days_untouched, load, publish, save, scratch
+from skillwing.retention import Timeline
+from skillwing.sandbox import folders
+from skillwing.skills.disk import load, publish, save, scratch
 from skillwing.skills.document import read_document
 from skillwing.skills.errors import SkillError
 from skillwing.skills.install.content import Content, digest, gather, is_skill_file, write
@@ -21,7 +23,7 @@ from skillwing.skills.parse import parse_skill
 from skillwing.skills.skill import Skill
 from skillwing.text import slug
 
-_KEEP_DAYS = 7
+_KEEP_SECONDS = 7 * 24 * 3600
 _EXPIRED = "This offer of a skill has expired. Fetch the skill again."
 
 
@@ -53,6 +55,7 @@ class _Pin:
     offer: Offer
     content_hash: str
     left_out: list[str]
+    scope: str | None = None
 
 
 class Staging:
@@ -65,12 +68,12 @@ class Staging:
         write(content, root)
         return root
 
-    def pin(self, offer: Offer) -> Pinned:
+    def pin(self, offer: Offer, scope: str | None = None) -> Pinned:
         """The offer's files as they were the first time anyone asked."""
         place = self._place(offer.token)
         try:
             if not place.exists():
-                _copy(offer, place)
+                _copy(offer, scope, place)
             pin, (content, _) = load(_Pin, place / "pin.json"), gather(place / "files")
         except FileNotFoundError as error:
             raise SkillError(_EXPIRED) from error
@@ -88,14 +91,37 @@ class Staging:
             raise SkillError(_EXPIRED) from error
 
     def clean(self) -> None:
-        for path in [
-            *self.folder.glob("git/*"),
-            *self.folder.glob("[0-9a-f]*"),
-            *self.folder.glob("tmp-*"),
-        ]:
-            with suppress(FileNotFoundError):  # Another process is cleaning too.
-                if days_untouched(path) > _KEEP_DAYS:
-                    rmtree(path)
+        if not self.folder.exists():
+            return
+        stamps = _stamps([*self.folder.glob("git/*/"), *self._copies()])
+        timeline = Timeline.observe(
+            self.folder / "timeline.json", max(stamps.values(), default=None)
+        )
+        for path, stamp in stamps.items():
+            if stamp < timeline.cutoff(_KEEP_SECONDS):
+                folders.remove(path)
+            elif stamp > timeline.future:
+                os.utime(path)
+
+    def forget(self, scope: str, in_use_since: float) -> None:
+        """Delete one chat's offers, and the uploads from before a time that could be anyone's."""
+        stamps = _stamps(self._copies())
+        doomed = {path for path, stamp in stamps.items() if stamp < in_use_since}
+        for place in stamps:
+            try:
+                pin = load(_Pin, place / "pin.json")
+            except OSError, ValueError:  # It was never reviewed.
+                continue
+            both = {place, Path(pin.offer.root)} & stamps.keys()
+            if pin.scope == scope:
+                doomed |= both
+            elif pin.scope is not None or pin.offer.origin.kind not in ("file", "draft"):
+                doomed -= both
+        for path in doomed:
+            folders.remove(path)
+
+    def _copies(self) -> list[Path]:
+        return [*self.folder.glob("[0-9a-f]*/"), *self.folder.glob("tmp-*/")]
 
     def _place(self, token: str) -> Path:
         if not re.fullmatch("[0-9a-f]{16}", token):
@@ -103,7 +129,15 @@ class Staging:
         return self.folder / token
 
 
-def _copy(offer: Offer, place: Path) -> None:
+def _stamps(paths: list[Path]) -> dict[Path, float]:
+    stamps = {}
+    for path in paths:
+        with suppress(FileNotFoundError):  # Another process is cleaning too.
+            stamps[path] = path.stat().st_mtime
+    return stamps
+
+
+def _copy(offer: Offer, scope: str | None, place: Path) -> None:
     content, left_out = gather(Path(offer.folder), Path(offer.root))
     if not any(map(is_skill_file, content)):
         raise SkillError(
@@ -111,5 +145,5 @@ def _copy(offer: Offer, place: Path) -> None:
         )
     with scratch(place.parent) as work:
         write(content, work / "files")
-        save(_Pin(offer, digest(content), left_out), work / "pin.json")
+        save(_Pin(offer, digest(content), left_out, scope), work / "pin.json")
         publish(work, place)

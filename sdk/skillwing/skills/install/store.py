@@ -1,5 +1,7 @@
 """The skills that the owner has approved, and every change to them."""
 
+import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +11,16 @@ from skillwing.skills.disk import off_loop
 from skillwing.skills.errors import SkillError
 from skillwing.skills.install.content import gather, write_zip
 from skillwing.skills.install.directories import Directories
-from skillwing.skills.install.records import Manifest, Record, Version
+from skillwing.skills.install.records import FORMAT, Manifest, Record, Version, top_folder
+from skillwing.skills.install.repair import Repair
 from skillwing.skills.install.review import Review, review
 from skillwing.skills.install.shelf import Shelf
 from skillwing.skills.install.sources import Offers, Sources
 from skillwing.skills.install.staging import Offer, Staging
 from skillwing.skills.skill import Skill
 from skillwing.text import slug
+
+log = logging.getLogger(__name__)
 
 
 class SkillStore:
@@ -40,11 +45,41 @@ class SkillStore:
         self.folder = self._shelf.folder
 
     async def reload(self) -> bool:
-        """Notice other processes' changes, and say if there were any."""
+        """Notice other processes' changes, and say if there were any.
+
+        Damage is logged and not raised: the last good records stay in use, and changes are refused.
+        """
         # On the loop: every turn asks, and one stat costs far less than a trip to a thread.
         if not self._shelf.is_stale():
             return False
-        return await self._edit(lambda manifest: True)
+        try:
+            await off_loop(self._shelf.reload)
+        except SkillError as error:
+            log.error("%s", error)
+        return True
+
+    async def damage(self) -> str | None:
+        """Read every file of the store, and say what is wrong with it and how to mend that."""
+        try:
+            await off_loop(self._shelf.check)
+        except SkillError as error:
+            return str(error)
+        return None
+
+    async def repair(self, aside: Path) -> list[str]:
+        """Mend what can be, move the rest into a new folder `aside`, and say what was done."""
+        done = await off_loop(Repair(self._shelf, aside).run)
+        await self.reload()
+        return done
+
+    def back_up[T](self, copy: Callable[[], T]) -> T:
+        """Call `copy` until no change falls within it. Raises if the store is damaged. Blocks."""
+        self._shelf.check()
+        return self._shelf.between_changes(copy)
+
+    def was_removed(self, slot: str) -> bool:
+        """Whether a skill was removed on purpose. One that is only missing may come back."""
+        return top_folder(slot) in self._shelf.removed
 
     def records(self) -> list[Record]:
         return list(self._shelf.records.values())
@@ -82,10 +117,10 @@ class SkillStore:
     async def review(self, offer: Offer, *, scope: str | None = None) -> Review:
         """Pin the offer's bytes and describe them. Give the scope that `install` will get."""
         await self.reload()
-        manifest = Manifest(skills=self.records())
+        manifest = Manifest(FORMAT, self.records())
 
         def describe() -> Review:
-            pinned, old = self._staging.pin(offer), _replaced(manifest, offer, scope)
+            pinned, old = self._staging.pin(offer, scope), _replaced(manifest, offer, scope)
             others = [r for r in manifest.skills if r is not old and r.scope in (None, scope)]
             name = slug(pinned.skill.name)
             namesakes = [r for r in others if slug(r.name) == name]
@@ -106,7 +141,7 @@ class SkillStore:
         """All or none, and for many far quicker than one by one."""
 
         def add(manifest: Manifest, offer: Offer) -> Record:
-            pinned = self._staging.pin(offer)
+            pinned = self._staging.pin(offer, scope)
             version = Version(pinned.skill.name, offer.origin, pinned.content_hash)
             old = _replaced(manifest, offer, scope) or Record(_new_slot(version), scope, version)
             self._shelf.keep(pinned.content)
@@ -159,6 +194,7 @@ class SkillStore:
             now = manifest.at(record.slot)
             shared = manifest.from_origin(now.current.origin, None)
             if shared and now.scope is not None:
+                self._shelf.verify(now.current)
                 manifest.drop(now)
                 return manifest.advance(shared, now.current)
             return manifest.put(replace(now, scope=None))
@@ -168,8 +204,13 @@ class SkillStore:
     async def remove(self, record: Record) -> None:
         await self._edit(lambda manifest: manifest.drop(manifest.at(record.slot)))
 
-    async def forget(self, scope: str) -> None:
-        """Remove every skill that belongs to one chat."""
+    async def forget(self, scope: str, *, in_use_since: float = math.inf) -> None:
+        """Remove every skill that belongs to one chat, and what it offered without installing.
+
+        An upload that was offered to everyone could be any chat's. Those go too, unless they came
+        after the POSIX time `in_use_since`, since when others may have been waiting on theirs.
+        """
+        await off_loop(self._staging.forget, scope, in_use_since)
         await self._edit(lambda m: m.drop(*(r for r in m.skills if r.scope == scope)))
 
     async def disable(self, skill: Skill) -> None:
