@@ -167,21 +167,28 @@ async def test_a_piped_backup_says_that_it_holds_secrets(shell, db):
 
 
 async def test_a_failed_backup_keeps_the_older_one(shell):
-    with tarfile.open(older := shell.folder / "b.tgz", "w:gz") as archive:
-        archive.addfile(tarfile.TarInfo("skillwing.db"))
-    before = older.read_bytes()
+    (older := shell.folder / "b.tgz").write_text("older")
 
-    done = await shell.here("backup", "b.tgz")
+    done = await shell.here("backup", "--replace", "b.tgz")
 
     assert done.code == 1 and "no database" in done.err
-    assert [*shell.folder.iterdir()] == [older] and older.read_bytes() == before
+    assert [*shell.folder.iterdir()] == [older] and older.read_text() == "older"
 
 
-async def test_a_backup_replaces_no_other_kind_of_file(shell, db):
-    (notes := shell.folder / "notes.txt").write_text("mine")
+@pytest.mark.parametrize("nameless_files", [True, False])
+async def test_a_backup_replaces_a_file_only_when_told(shell, db, monkeypatch, nameless_files):
+    if not nameless_files:
+        monkeypatch.setattr(os, "O_TMPFILE", 0)
+    await shell.here("backup", "b.tgz")
+    first = (shell.folder / "b.tgz").read_bytes()
+    write_files(shell.folder, {"data/chats/1/workspace/new": "tea", ".b.tgz.0a.partial": "half"})
 
-    assert "is no backup" in (await shell.here("backup", "notes.txt")).err
-    assert notes.read_text() == "mine"
+    assert "add --replace" in (await shell.here("backup", "b.tgz")).err
+    assert (shell.folder / "b.tgz").read_bytes() == first
+
+    assert (await shell.here("backup", "--replace", "b.tgz")).code == 0
+    assert (shell.folder / "b.tgz").read_bytes() != first
+    assert sorted(path.name for path in shell.folder.iterdir()) == ["b.tgz", "data"]
 
 
 async def test_links_are_kept_but_never_followed(shell, db):
@@ -191,13 +198,12 @@ async def test_links_are_kept_but_never_followed(shell, db):
     (workspace / "folder").symlink_to(outside)
     (workspace / "note.txt").chmod(0o755)
     os.mkfifo(workspace / "pipe")
-    workspace.joinpath(*"d" * 110).mkdir(parents=True)
 
     backup, summary = packed(shell.data)
     restore(io.BytesIO(backup), shell.folder / "new", replace=False)
 
     restored = shell.folder / "new/chats/1/workspace"
-    assert summary.files == 1 and len(summary.left_out) == 2
+    assert summary.files == 1 and len(summary.left_out) == 1
     assert (restored / "file").readlink() == outside / "key"
     assert (restored / "folder").readlink() == outside
     assert (restored / "note.txt").stat().st_mode & 0o777 == 0o700

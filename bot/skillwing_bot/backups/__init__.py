@@ -1,15 +1,33 @@
-"""A backup is a .tar.gz of the database and the folders that cannot be rebuilt. It all blocks."""
+"""A backup is a .tar.gz of the database and the folders that cannot be rebuilt. It all blocks.
+
+A folder's entry comes just ahead of its contents. Two kinds of entry carry headers of our own.
+"""
+
+from pathlib import Path
 
 from skillwing import SkillwingError
+from skillwing.sandbox import folders
 
-# The outbox comes first, because its files go as soon as they are delivered.
 FOLDERS = ("outbox", "skills", "chats")
+DEEP = "SKILLWING.deep"
+"""`depth/name` for an entry whose path would be very long. Its own name is only a number."""
+LINKED = "SKILLWING.linked"
+"""Marks a file that later entries may be hard links to."""
 
 
 class BackupError(SkillwingError):
     pass
 
 
-def may_be_link(path: str) -> bool:
-    """Only within a folder such as a workspace. The bot would follow one anywhere else."""
-    return path.startswith("chats/") and path.count("/") > 2
+def may_be_link(top: str, depth: int) -> bool:
+    """Only within a folder such as a workspace. The bot would follow one anywhere else.
+
+    `depth` counts the folders above it, and `top` is the first of them.
+    """
+    return top == "chats" and depth > 2
+
+
+def remove_leftovers(data_dir: Path) -> None:
+    """Delete the work folders of killed backups and restores. No restore may be running."""
+    for folder in [*data_dir.glob(".backup-*/"), *data_dir.glob(".restore-*/")]:
+        folders.remove(data_dir.resolve() / folder.name)

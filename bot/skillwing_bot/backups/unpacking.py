@@ -1,96 +1,86 @@
-"""Restoring a backup. It is unpacked and checked in full before anything in use is touched."""
+"""Restoring a backup. It is unpacked and checked in full before anything in use is touched.
 
-import gzip
+The exchange of old for new takes several renames. While it lasts, a marker keeps every command off
+the data, and the old state gathers in one folder, so that a second run can go on from any point.
+"""
+
 import os
-import shutil
-import tarfile
 import tempfile
 import time
-import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from secrets import token_hex
 from typing import IO
 
-from skillwing_bot.backups import FOLDERS, BackupError, may_be_link
-from skillwing_bot.health import TERMINAL_LOCK, sole_instance
+from skillwing_bot.backups import FOLDERS, BackupError, remove_leftovers
+from skillwing_bot.backups.extracting import NotABackup, extract
+from skillwing_bot.health import (
+    DATABASE_FAULT,
+    TERMINAL_LOCK,
+    UNFINISHED_RESTORE,
+    Damaged,
+    sole_instance,
+)
 from skillwing_bot.settings import DATABASE_FILE
 from skillwing_bot.store import migrate
 
 # A harness conversation that stayed would know of turns that the restored database does not.
 _STATE = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", *FOLDERS, "harness")
-
-
-class NotABackup(BackupError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            f"That is not a whole Skillwing backup: {cause}. Nothing was changed. Try another copy."
-        )
+_GATHERING = "replaced-unfinished"
 
 
 def restore(backup: IO[bytes], data_dir: Path, *, replace: bool) -> Path | None:
     """Returns the folder that the earlier state was moved to, if there was any."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (
-        sole_instance(data_dir),
-        sole_instance(data_dir, TERMINAL_LOCK),
-        tempfile.TemporaryDirectory(dir=data_dir, prefix=".restore-") as work,
-    ):
-        if (data_dir / DATABASE_FILE).exists() and not replace:
-            raise BackupError(
-                f"{data_dir} already holds a database. Add --replace to move it aside, or set "
-                "SKILLWING_DATA_DIR to an empty folder."
-            )
-        _unpack(backup, staged := Path(work))
-        if not (staged / DATABASE_FILE).is_file() or not migrate.verify(staged / DATABASE_FILE):
-            raise NotABackup("it has no database")
-        aside = _move_aside(data_dir)
-        # The database last, so that a restore which is cut short does not pass for a whole one.
-        for name in (*FOLDERS, DATABASE_FILE):
-            if (staged / name).exists():
-                (staged / name).rename(data_dir / name)
+    marker = data_dir / UNFINISHED_RESTORE
+    with sole_instance(data_dir), sole_instance(data_dir, TERMINAL_LOCK):
+        _require_replaceable(data_dir, replace or marker.exists())
+        remove_leftovers(data_dir)
+        try:
+            work = Path(tempfile.mkdtemp(dir=data_dir, prefix=".restore-"))
+            staged = extract(backup, work)
+            _check_database(staged / DATABASE_FILE)
+            marker.touch()
+            aside = _move_aside(data_dir)
+            for name in (*FOLDERS, DATABASE_FILE):
+                if (staged / name).exists():
+                    (staged / name).rename(data_dir / name)
+            (data_dir / DATABASE_FAULT).unlink(missing_ok=True)
+        finally:
+            remove_leftovers(data_dir)
+        marker.unlink()
     return aside
+
+
+def _require_replaceable(data_dir: Path, replace: bool) -> None:
+    if (data_dir / DATABASE_FILE).exists() and not replace:
+        raise BackupError(
+            f"{data_dir} already holds a database. Add --replace to move it aside, or set "
+            "SKILLWING_DATA_DIR to an empty folder."
+        )
+    for name in _STATE:
+        if (data_dir / name).is_mount():
+            raise BackupError(
+                f"{data_dir / name} is a mount point, which cannot be moved aside. Set "
+                "SKILLWING_DATA_DIR to an empty folder, restore there, and copy the files over."
+            )
+
+
+def _check_database(path: Path) -> None:
+    try:
+        if not path.is_file() or not migrate.verify(path):
+            raise NotABackup("it has no database")
+    except Damaged as error:
+        raise NotABackup(f"its database is damaged ({error.cause})") from error
 
 
 def _move_aside(data_dir: Path) -> Path | None:
-    if not (present := [name for name in _STATE if os.path.lexists(data_dir / name)]):
+    gathering = data_dir / _GATHERING
+    for path in [*(data_dir / name for name in _STATE), *migrate.copies_before_upgrades(data_dir)]:
+        if os.path.lexists(path):
+            gathering.mkdir(mode=0o700, exist_ok=True)
+            # A start that was refused between two runs has made another, empty database.
+            taken = os.path.lexists(gathering / path.name)
+            path.rename(gathering / (f"{path.name}.{token_hex(4)}" if taken else path.name))
+    if not gathering.exists():
         return None
-    aside = Path(tempfile.mkdtemp(dir=data_dir, prefix=time.strftime("replaced-%Y-%m-%d-")))
-    for name in present:
-        (data_dir / name).rename(aside / name)
-    return aside
-
-
-def _unpack(backup: IO[bytes], folder: Path) -> None:
-    # Not extractall: its safe filter refuses the absolute links that a workspace may hold.
-    folders = {PurePosixPath()}
-    try:
-        with (
-            gzip.GzipFile(fileobj=backup) as stream,
-            tarfile.open(fileobj=stream, mode="r|") as archive,
-        ):
-            for entry in archive:
-                path = PurePosixPath(entry.name)
-                # A parent that we made ourselves is no link, and each name is made only once.
-                known = path.parent in folders and path.name not in ("", "..")
-                if not known or path.parts[0] not in (DATABASE_FILE, *FOLDERS):
-                    raise NotABackup(f"{entry.name!r} does not belong in one")
-                _create(archive, entry, folder / path)
-                if entry.isdir():
-                    folders.add(path)
-            while stream.read(2**20):  # The checksum is compared at the very end.
-                pass
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, FileExistsError) as error:
-        raise NotABackup(str(error)) from error
-
-
-def _create(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
-    if entry.isdir():
-        path.mkdir(mode=0o700)
-    elif entry.issym() and may_be_link(str(PurePosixPath(entry.name))):
-        path.symlink_to(entry.linkname)
-    elif entry.isfile() and (content := archive.extractfile(entry)):
-        with path.open("xb") as file:
-            shutil.copyfileobj(content, file)
-        path.chmod(0o600 | entry.mode & 0o100)
-        os.utime(path, (entry.mtime, entry.mtime))
-    else:
-        raise NotABackup(f"{entry.name!r} is neither a file nor a folder")
+    return gathering.rename(data_dir / time.strftime(f"replaced-%Y-%m-%d-{token_hex(4)}"))

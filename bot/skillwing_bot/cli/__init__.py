@@ -13,10 +13,10 @@ COMMANDS = {
     "run": "Run the Telegram bot",
     "chat": "Talk to the assistant in this terminal",
     "ask": "Ask one question and print the answer",
-    "skills": "List, search, add, update, remove and check skills",
+    "skills": "List, search, add, update, remove, check and repair skills",
     "pair": "Print a one-time link that lets someone in",
     "doctor": "Check the set-up, and name the fix for each fault",
-    "health": "Fail if the running bot is stuck",
+    "health": "Fail if the running bot is stuck, or its data is damaged",
     "backup": "Write all state to one file",
     "restore": "Unpack a backup into the data folder",
 }

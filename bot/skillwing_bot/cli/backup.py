@@ -10,14 +10,17 @@ from skillwing_bot.settings import ENV_FILE, Settings
 from skillwing_bot.terminal.signals import interruptible
 from skillwing_bot.terminal.text import harmless
 
+NOTES_SHOWN = 20
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", help="the .tar.gz to write, or - for standard output"
     )
-    parser.epilog = (
-        "The bot may keep running. An older backup is replaced once the new one is whole."
+    parser.add_argument(
+        "--replace", action="store_true", help="replace FILE, once the new backup is whole"
     )
+    parser.epilog = "The bot may keep running."
 
 
 async def run(args: argparse.Namespace, settings: Settings) -> int:
@@ -26,8 +29,10 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
         raise BackupError("A backup is not text. Name a file, or redirect the output to one.")
     try:
         with interruptible():
-            folder = settings.data_dir
-            summary = pack(folder, sys.stdout.buffer) if piped else pack_into(folder, args.file)
+            if piped:
+                summary = pack(settings.data_dir, sys.stdout.buffer)
+            else:
+                summary = pack_into(settings.data_dir, args.file, replace=args.replace)
     except OSError as error:
         raise BackupError(
             f"The backup to {args.file} failed: {error.strerror or error}. Check that its folder "
@@ -40,9 +45,13 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
         if summary.secrets
         else "It holds no stored secrets, but every chat's history and files.",
         f"{ENV_FILE}, with the token and the key, is not in it.",
-        *[f"Left out {line}" for line in summary.left_out],
     ]
     if settings.telegram_workspace:
         lines.append(f"Nor is TELEGRAM_WORKSPACE ({settings.telegram_workspace}).")
+    notes = [f"Left out {line}" for line in summary.left_out]
+    notes += [f"Cut short by a command while it was read: {path}" for path in summary.shrunk]
+    lines += notes[:NOTES_SHOWN]
+    if len(notes) > NOTES_SHOWN:
+        lines.append(f"And {len(notes) - NOTES_SHOWN} more.")
     print(harmless("\n".join(lines)), file=sys.stderr if piped else sys.stdout)
     return 0

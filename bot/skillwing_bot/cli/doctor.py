@@ -12,11 +12,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from skillwing import Agy, Harness, SkillwingError, sandbox
-from skillwing_bot import catalogue
+from skillwing_bot import catalogue, health
+from skillwing_bot.chat import folders
 from skillwing_bot.cli.first_start import WHERE
 from skillwing_bot.settings import DATABASE_FILE, ENV_FILE, Settings, variable
 from skillwing_bot.skills import open_skills
-from skillwing_bot.store import migrate
+from skillwing_bot.store import chats, migrate
 from skillwing_bot.telegram import client
 from skillwing_bot.terminal.text import harmless
 
@@ -136,11 +137,17 @@ async def _disk(settings: Settings) -> str:
 
 
 async def _database(settings: Settings) -> str:
-    if not (path := settings.data_dir / DATABASE_FILE).exists():
-        return "None yet; the first start makes it"
-    if not os.access(path, os.R_OK | os.W_OK):
-        raise Fault(f"{path} is not this user's to write. Run as the bot's user, or chown -R it.")
-    return f"Format {await asyncio.to_thread(migrate.verify, path) or 'empty'}, intact"
+    folder, version = settings.data_dir, None
+    health.require_finished_restore(folder)
+    if (path := folder / DATABASE_FILE).exists():
+        if not os.access(path, os.R_OK | os.W_OK):
+            raise Fault(
+                f"{path} is not this user's to write. Run as the bot's user, or chown -R it."
+            )
+        version = await asyncio.to_thread(migrate.verify, path)
+    health.require_no_reported_fault(folder)
+    folders.Labels.read(folder).check(chats.addresses_in(path) if version else {})
+    return f"Format {version}, intact" if version else "None yet; the first start makes it"
 
 
 async def _harness(settings: Settings) -> str:
@@ -165,8 +172,10 @@ async def _git(settings: Settings) -> str:
 
 
 async def _skills(settings: Settings) -> str:
-    library, _ = await open_skills(settings)
+    library, store = await open_skills(settings)
     try:
+        if damage := await store.damage():
+            raise Fault(damage)
         if problems := "\n".join(map(str, library.problems)):
             raise Fault(
                 f"{len(library)} loaded, but not these. Correct them, or take their source out of "

@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 from skillwing import SkillwingError
-from skillwing_bot.health import HEARTBEAT, is_running, undelivered_since
-from skillwing_bot.settings import Settings
+from skillwing_bot import health
+from skillwing_bot.health import HEARTBEAT
+from skillwing_bot.settings import DATABASE_FILE, Settings
+from skillwing_bot.skills import skill_damage
 
 DEAF_SECONDS = 120
 UNDELIVERED_SECONDS = 600
@@ -20,14 +22,18 @@ class Unhealthy(SkillwingError):
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         f"It fails if the bot is not running, has not heard from Telegram for {DEAF_SECONDS} "
-        f"seconds, or has held a message undelivered for {UNDELIVERED_SECONDS // 60} minutes."
+        f"seconds, or has held a message undelivered for {UNDELIVERED_SECONDS // 60} minutes, and "
+        "if the database or the installed skills are damaged."
     )
 
 
 async def run(args: argparse.Namespace, settings: Settings) -> int:
     try:
-        quiet = _check(settings.data_dir)
+        await _check_stored_data(settings.data_dir)  # First, as it may be why no bot is running.
+        quiet = _check_bot(settings.data_dir)
     except (OSError, sqlite3.Error) as error:
+        if isinstance(error, sqlite3.Error) and health.is_damage(error):
+            raise health.Damaged(settings.data_dir / DATABASE_FILE, str(error)) from error
         raise Unhealthy(
             f"Cannot read {settings.data_dir}: {error}. Run this as the bot's user, or see "
             "`skillwing doctor`."
@@ -36,14 +42,23 @@ async def run(args: argparse.Namespace, settings: Settings) -> int:
     return 0
 
 
-def _check(folder: Path) -> float:
-    if not is_running(folder):
+async def _check_stored_data(folder: Path) -> None:
+    health.require_finished_restore(folder)
+    health.require_no_reported_fault(folder)
+    if (folder / DATABASE_FILE).exists() or health.is_running(folder):
+        health.glance_at_database(folder)
+    if damage := await skill_damage(folder):
+        raise Unhealthy(damage)
+
+
+def _check_bot(folder: Path) -> float:
+    if not health.is_running(folder):
         raise Unhealthy(f"No bot is running on {folder}. Start it with `skillwing run`.")
     if not (folder / HEARTBEAT).exists():
         raise Unhealthy("The bot has not reached Telegram yet. Its log says why.")
     if (quiet := time.time() - (folder / HEARTBEAT).stat().st_mtime) > DEAF_SECONDS:
         raise Unhealthy(f"The bot has not heard from Telegram for {quiet:.0f} s. Its log says why.")
-    oldest = undelivered_since(folder)
+    oldest = health.undelivered_since(folder)
     if oldest and (waited := time.time() - oldest) > UNDELIVERED_SECONDS:
         raise Unhealthy(
             f"A message has gone undelivered for {waited / 60:.0f} minutes. The bot's log says why."

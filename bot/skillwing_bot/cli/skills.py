@@ -4,11 +4,13 @@ import argparse
 import io
 import json
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import zip_longest
+from secrets import token_hex
 
 from skillwing.skills import Skill, SkillError, SkillLibrary
 from skillwing.skills.install import Offer, Offers, Record, Review, SkillStore
@@ -38,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command.add_argument("-y", "--yes", action="store_true", help="approve without asking")
     action("rollback").add_argument("name")
     action("remove").add_argument("name")
+    action("repair")
     action("check").add_argument("path", nargs="?", help="by default, the whole library")
 
 
@@ -121,9 +124,21 @@ class _Shell:
         await self.store.remove(self._installed(self.args.name))
         print(f"Removed {self.args.name}.")
 
+    async def do_repair(self) -> None:
+        """Mend the store of installed skills, deleting nothing"""
+        name = time.strftime(f"replaced-%Y-%m-%d-skills-{token_hex(3)}")
+        for line in await self.store.repair(self.settings.data_dir / name):
+            print(one_line(line, 1000))
+        if damage := await self.store.damage():
+            self._fail([damage])
+        else:
+            print("The skill store is whole.")
+
     async def do_check(self) -> None:
         """Say which skills cannot load, and why"""
         if not self.args.path:
+            if damage := await self.store.damage():
+                self._fail([damage])
             self._report(self.library)
             return
         with closing(await SkillLibrary.open([self.args.path])) as library:

@@ -1,6 +1,9 @@
 """Chats, and the small values of a chat or of the whole bot."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import bindparam
@@ -11,6 +14,9 @@ from skillwing_bot.store import quick
 from skillwing_bot.store.tables import Admitted, Chat, Inbox, Preference, Setting
 
 _AT = select(Chat).filter_by(peer=bindparam("peer"), topic=bindparam("topic"))
+_FORMER_PEER = "former-peer:"
+_MERGE_SEARCH_INDEX = "insert into entry_search(entry_search) values ('optimize')"
+"""Deleted words stay in the index until its segments are merged."""
 
 
 def at(session: Session, address: Address) -> Chat:
@@ -42,6 +48,32 @@ def move(session: Session, old: int, new: int) -> None:
         stored = update(Inbox).where(theirs, col(Inbox.payload) != "")
         session.exec(stored.values(payload=func.json_remove(Inbox.payload, "$.message_id")))
         session.exec(update(Chat).where(col(Chat.peer) == old).values(peer=new))
+        set_setting(session, f"{_FORMER_PEER}{new}", str(old))
+
+
+def addresses(session: Session) -> dict[int, set[Address]]:
+    """For each chat's id, its address, and the one that it had before its group moved."""
+    return _addresses(session.info[quick.DRIVER])
+
+
+def addresses_in(database: Path) -> dict[int, set[Address]]:
+    """As `addresses`, in a file of any format, which is left as it is."""
+    with closing(sqlite3.connect(database)) as connection:
+        return _addresses(connection)
+
+
+def reserve(session: Session, ids: Mapping[int, Address | None]) -> None:
+    """Keep each of these ids for its address, or else from every new chat."""
+    for id, address in ids.items():
+        if address is None or session.get(Chat, id) is not None:
+            continue
+        if not session.exec(_AT, params=address._asdict()).first():
+            session.add(Chat(id=id, peer=address.peer, topic=address.topic))
+            session.flush()
+    used = quick.run(session, "select seq from sqlite_sequence where name = 'chat'").fetchone()
+    if (highest := max(ids, default=0)) > (used[0] if used else 0):
+        quick.run(session, "delete from sqlite_sequence where name = 'chat'")
+        quick.insert(session, "sqlite_sequence", name="chat", seq=highest)
 
 
 def erase(session: Session, chat_id: int, after: int, keep: str) -> None:
@@ -59,8 +91,16 @@ def erase(session: Session, chat_id: int, after: int, keep: str) -> None:
     blank = Chat(peer=0).model_dump(exclude={"id", "peer", "topic"})
     change(session, chat_id, **blank)
     prefer(session, chat_id, keep, kept)
-    # Deleted words stay in the index until its segments are merged.
-    session.connection().execute(text("insert into entry_search(entry_search) values ('optimize')"))
+    session.connection().execute(text(_MERGE_SEARCH_INDEX))
+
+
+def erase_in(copy: Path, chat_id: int) -> None:
+    """Delete a chat from a copy of the database, which may be of an older format."""
+    with closing(sqlite3.connect(copy)) as database, database:
+        database.execute("pragma secure_delete=on")
+        database.execute("pragma foreign_keys=on")
+        database.execute("delete from chat where id = ?", [chat_id])
+        database.execute(_MERGE_SEARCH_INDEX)
 
 
 def preferences(session: Session, chat_id: int) -> dict[str, str]:
@@ -103,3 +143,11 @@ def admit(session: Session, who: Admitted) -> None:
 
 def expel(session: Session, peer: int) -> None:
     session.exec(delete(Admitted).where(col(Admitted.peer) == peer))
+
+
+def _addresses(database: sqlite3.Connection) -> dict[int, set[Address]]:
+    found = "select id, peer, value, topic from chat left join setting on key = ? || peer"
+    return {
+        id: {Address(peer, topic), Address(int(former or peer), topic)}
+        for id, peer, former, topic in database.execute(found, [_FORMER_PEER])
+    }
