@@ -11,8 +11,8 @@ from pathlib import Path
 from . import family
 
 _NICEST = 19
-_FIRST_SESSION = 10
-"""About a tenth of an ordinary share, so that a command still gets on when the machine is busy."""
+_FIRST_SESSION = 5
+"""About a third of an ordinary share, so that a command still gets on when the machine is busy."""
 
 
 def lower() -> None:

@@ -34,6 +34,8 @@ def main() -> None:
         report = _run(order)
     sys.stdout.flush()
     sys.stderr.write(json.dumps(report))
+    sys.stderr.flush()
+    os._exit(0)  # Python's own shutdown would add some milliseconds to every command.
 
 
 def _run(order: Order) -> dict[str, object]:
