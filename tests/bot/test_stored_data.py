@@ -152,6 +152,14 @@ async def test_a_group_with_a_new_id_keeps_its_folder(user, bot, model):
     assert bot.workspace(User(bot.telegram, OWNER, -1009)) == before
 
 
+async def test_a_new_chat_gets_no_packages_of_a_lost_one(bot):
+    write_files(bot.data, {"cache/packages/chat-1/theirs.py": ""})
+
+    await bot.start()
+
+    assert not (bot.data / "cache/packages/chat-1").exists()
+
+
 async def test_released_folders_are_adopted(bot, owner, model):
     shutil.copytree(RELEASED, bot.data)
     model.script(says("Recovered."))

@@ -11,6 +11,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import IO
 
+from skillwing.sandbox import folders
 from skillwing_bot.backups import FOLDERS, BackupError, remove_leftovers
 from skillwing_bot.backups.extracting import NotABackup, extract
 from skillwing_bot.health import (
@@ -39,6 +40,8 @@ def restore(backup: IO[bytes], data_dir: Path, *, replace: bool) -> Path | None:
             work = Path(tempfile.mkdtemp(dir=data_dir, prefix=".restore-"))
             staged = extract(backup, work)
             _check_database(staged / DATABASE_FILE)
+            # Some of these are filed under chats' ids, which the backup may give to other chats.
+            folders.remove((data_dir / "cache" / "packages").resolve())
             marker.touch()
             aside = _move_aside(data_dir)
             for name in (*FOLDERS, DATABASE_FILE):
