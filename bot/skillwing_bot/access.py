@@ -9,6 +9,7 @@ from skillwing_bot.store import Database, Session, chats
 from skillwing_bot.store.tables import Admitted
 
 PAIRING_MINUTES = 15
+_CLOCK_SLACK_SECONDS = 60
 
 
 class Access:
@@ -79,7 +80,10 @@ class Access:
 
         def redeem(session: Session) -> bool:
             digest, _, expiry = (chats.setting(session, "pairing") or "").partition(" ")
-            if not secrets.compare_digest(digest, _digest(code)) or float(expiry) < time.time():
+            if not secrets.compare_digest(digest, _digest(code)):
+                return False
+            # One that was made while the clock was ahead must not last until then.
+            if not 0 <= float(expiry) - time.time() <= PAIRING_MINUTES * 60 + _CLOCK_SLACK_SECONDS:
                 return False
             if person.id == self.owner:  # They tapped an invitation that is meant for someone else.
                 return False

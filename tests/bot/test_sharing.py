@@ -137,6 +137,20 @@ async def test_people_take_turns(boss, member, model, telegram):
     assert "urgent" in model.requests[2].prompt
 
 
+async def test_one_persons_answers_do_not_pile_up_ahead_of_anothers(boss, member, model, telegram):
+    model.reply = lambda request: says("Boss." if "urgent" in request.prompt else "More.")
+    await member.sends("@wing_bot one")
+    first = await member.sees("More.")
+    telegram.fail("sendMessage", 429)
+    for _ in range(30):
+        await member.sends("again", reply_to=first)
+    await telegram.wait(lambda: len(model.requests) >= 3)
+    await boss.sends("@wing_bot urgent")
+
+    answer = await boss.sees("Boss.")
+    assert boss.messages.index(answer) < 15
+
+
 async def test_all_topics_share_one_budget_and_no_other_chat_notices(bot, owner, telegram, model):
     await bot.start(SKILLWING_CHAT_BUDGET="100")
     model.reply = lambda request: says("Spent.")

@@ -20,6 +20,9 @@ class Channel(Protocol):
         One with the id 0 is in no database, and is sent even if the database is damaged.
         """
 
+    async def caught_up(self, address: Address) -> None:
+        """Wait until at most one letter for a chat is still to be sent."""
+
     async def stop_answers(self, address: Address, asker: int | None) -> bool:
         """Drop what is unsent of the answers to one person, or to anyone. True if there was any."""
 

@@ -152,6 +152,9 @@ class Worker:
             if request.to_model and not request.own_conversation:
                 await self._assistant.commit(self._chat.conversation.check_out)
             return request if request in self.jobs else None
+        if not self._chat.address.private:
+            # Messages wait here, where people take turns, rather than their answers in the outbox.
+            await self._assistant.channel.caught_up(self._chat.address)
         await self._assistant.stagger(self._chat.space)
         await self._wait_for_the_rest()
         if self._assistant.closing or not (rows := self._take()):

@@ -18,8 +18,8 @@ _SCALES = {"k": 1e3, "m": 1e6}
 async def usage(request: Request) -> None:
     assistant, chat = request.assistant, request.chat
     month_ago = (datetime.now(UTC) - timedelta(days=29)).date().isoformat()
-    day = await assistant.commit(spending.used, chat.space_peers, today())
-    month = await assistant.commit(spending.used, chat.space_peers, month_ago)
+    day = await assistant.commit(spending.used, chat.space_peers, today(), today())
+    month = await assistant.commit(spending.used, chat.space_peers, month_ago, today())
     (_, _, own), (_, everyone, total) = assistant.budget.limits(chat)
     lines = [
         f"This chat today (UTC): {day.total:,} of {own:,} tokens",

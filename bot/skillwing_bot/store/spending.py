@@ -23,10 +23,11 @@ def add(session: Session, day: str, chat_id: int, usage: Usage) -> None:
         quick.run(session, _ADD, day, id, usage.input, usage.output, usage.cached)
 
 
-def used(session: Session, peers: Sequence[int], since: str) -> Usage:
-    """By these private chats or groups, with all their topics."""
+def used(session: Session, peers: Sequence[int], first: str, last: str) -> Usage:
+    """By these private chats or groups, with all their topics, from one day to another."""
     sums = (func.total(Spend.input), func.total(Spend.output), func.total(Spend.cached))
-    found = select(*sums).join(Chat, _OF_CHAT).where(col(Chat.peer).in_(peers), Spend.day >= since)
+    theirs = select(*sums).join(Chat, _OF_CHAT).where(col(Chat.peer).in_(peers))
+    found = theirs.where(col(Spend.day).between(first, last))
     return Usage(*map(int, session.exec(found).one()))
 
 

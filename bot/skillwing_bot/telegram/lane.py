@@ -50,6 +50,7 @@ class Lane:
         self._pace = Pace(outbox.everyone, group=peer < 0)
         self._drafts = peer > 0
         self._woken = asyncio.Event()
+        self._finished = asyncio.Event()
 
     def add(self, letter: Letter) -> None:
         self._queues.setdefault(letter.address.topic, deque()).append(Delivery(letter))
@@ -58,6 +59,11 @@ class Lane:
         self._woken.set()
         if not self.task or self.task.done():
             self.task = asyncio.create_task(self._run())
+
+    async def caught_up(self, topic: int) -> None:
+        while len(self._queues.get(topic, ())) > 1:
+            self._finished.clear()
+            await self._finished.wait()
 
     async def stop_answers(self, topic: int, asker: int | None) -> bool:
         """Drop what is unsent of a topic's answers to one person, or to anyone. True if any."""
@@ -173,6 +179,7 @@ class Lane:
                 letters.append(delivery.letter)
                 if not queue:
                     del self._queues[topic]
+        self._finished.set()
         for letter in letters:
             if letter.id:  # One that tells of a damaged database is not stored.
                 await self._record(_give_back if blocked else outbox.remove, letter)

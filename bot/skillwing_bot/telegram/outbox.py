@@ -56,6 +56,9 @@ class Outbox:
             preview.view = None
         lane.wake()
 
+    async def caught_up(self, address: Address) -> None:
+        await self._lane(address).caught_up(address.topic)
+
     async def stop_answers(self, address: Address, asker: int | None) -> bool:
         # A group that has moved can have a second lane, with the letters for its old id.
         lanes = {lane for lane in self._lanes.values() if lane.peer == address.peer}

@@ -77,6 +77,9 @@ class Terminal:
             if letter.outgoing.final:
                 self.show(TERMINAL, None)
 
+    async def caught_up(self, address: Address) -> None:
+        await self._letters.join()
+
     async def stop_answers(self, address: Address, asker: int | None) -> bool:
         return False  # An answer is printed all at once.
 
