@@ -6,7 +6,7 @@ import traceback
 from datetime import UTC, datetime
 from typing import TextIO
 
-from skillwing.sandbox.masking import Masker
+from skillwing.sandbox import Masker
 from skillwing_bot.settings import Settings
 
 _OURS = ("skillwing", "skillwing_bot")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, override
@@ -10,18 +10,6 @@ from typing import Any, override
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.request import Request
 from skillwing_bot.chat.view import View
-
-
-@dataclass(frozen=True, slots=True)
-class _Waiting(View):
-    """A view whose status stays the reason for a wait, whatever events arrive meanwhile."""
-
-    reason: str = ""
-
-    @property
-    @override
-    def status(self) -> str:
-        return f"⏳ Waiting for another command to end: {self.reason}"
 
 
 @asynccontextmanager
@@ -38,13 +26,9 @@ async def turn_to_run(
 
 @contextmanager
 def _waiting(request: Request, reason: str) -> Iterator[None]:
-    request.display(_Waiting(**_fields(request.view), reason=reason))
+    request.display(replace(request.view, delay=f"Waiting for another command to end: {reason}"))
     try:
-        with request.chat.conversation.waiting():
+        with request.clocks_stopped():
             yield
     finally:
-        request.display(View(**_fields(request.view)))
-
-
-def _fields(view: View) -> dict[str, Any]:
-    return {field.name: getattr(view, field.name) for field in fields(View)}
+        request.display(replace(request.view, delay=""))

@@ -109,6 +109,8 @@ class Conversation:
         chat.skills.loaded = usable
         agent.state, agent.model = request, self._assistant.settings.model(record.model)
         agent.instructions = self._instructions()
+        if agent.sandbox and not chat.address.private:  # To view what their commands left there.
+            agent.sandbox.readable = chat.sandbox([await chat.home_of(request.sender)]).readable
         return agent, await self._context(request, fresh, seed)
 
     async def _cheaper_seed(self) -> list[Line]:

@@ -30,6 +30,18 @@ def key_of(store: SkillStore, skill: Skill) -> str:
     return INSTALLED + record.slot if record else f"{skill.source} {skill.name}"
 
 
+class Variables(dict[str, str]):
+    """The values that a skill has been given, by name."""
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        return {name: value for name, value in self.items() if not is_plain_setting(name)}
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {name: value for name, value in self.items() if is_plain_setting(name)}
+
+
 class Scripts(BaseModel):
     """An installed skill's scripts, and the files that they may load, as a holder knows them."""
 
@@ -78,22 +90,21 @@ class Grants:
     async def add_packages(self, names: Iterable[str]) -> None:
         await self._chat.prefer(f"packages {self.key}", " ".join(sorted({*self.packages, *names})))
 
-    async def stored(self) -> dict[str, str]:
+    async def stored(self) -> Variables:
         found = await self._request.assistant.commit(secrets.of_chat, self._chat.id)
-        return {secret.name: secret.value for secret in found if secret.skill == self.key}
+        return Variables({each.name: each.value for each in found if each.skill == self.key})
 
-    async def secrets(self, needed: Iterable[str], optional: Iterable[str] = ()) -> dict[str, str]:
-        """The secrets and plain settings. It asks for those that are missing, but not again for
-        an optional one that was declined."""
+    async def variables(self, needed: Iterable[str], optional: Iterable[str] = ()) -> Variables:
+        """Ask for those that are missing, but not again for an optional one that was declined."""
         request, chat, needed = self._request, self._chat, list(needed)
         if needed:
             request.require(Role.USER)
         if request.role < Role.USER:
-            return {}
-        await self.confirm_scripts()
+            return Variables()
+        await self._confirm_scripts()
         if not chat.address.private:
             optional = filter(is_plain_setting, optional)
-        stored, values = await self.stored(), {}
+        stored, values = await self.stored(), Variables()
         for name in dict.fromkeys([*needed, *optional]):
             declined = f"declined {name} {self.key}"
             if name not in stored and name not in needed and declined in chat.preferences:
@@ -104,12 +115,19 @@ class Grants:
                 raise Refused(f"{self._skill.name} needs {name}, and the user did not give it.")
             else:
                 await chat.prefer(declined, "yes")
+        await self._confirm_scripts()  # Again, since a prompt can stay open for long.
         return values
 
-    async def confirm_scripts(self) -> None:
+    async def version(self) -> str | None:
+        """That of an installed skill, which the owner can update at any moment."""
+        await self._store.reload()
+        record = self._store.record(self._skill)
+        return record.content_hash if record else None
+
+    async def _confirm_scripts(self) -> None:
         """If an update has changed the scripts, ask before they get what the old ones had."""
         await self._store.reload()
-        while (record := self._store.record(self._skill)) and self._request.role >= Role.USER:
+        while record := self._store.record(self._skill):
             noted = self._chat.preferences.get(_note(self.key))
             old = Scripts.model_validate_json(noted) if noted else None
             if old and old.version == record.content_hash:
@@ -131,7 +149,7 @@ class Grants:
             await self._chat.prefer(key, None)
 
     async def _ask_about(self, changed: list[str], record: Record) -> None:
-        given = [name for name in await self.stored() if not is_plain_setting(name)]
+        given = list((await self.stored()).secrets)
         if self.network:
             given.append("the network")
         question = (

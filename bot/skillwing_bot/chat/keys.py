@@ -94,11 +94,12 @@ def _is_words(text: str) -> bool:
     """One word, or several that are joined by marks or capitals, as in `mother-in-law`."""
     words = _WORD.findall(re.sub(r"'[a-z]{1,2}\b", "", text))
     letters = "".join(words)
-    if re.search(r"[\d=+]", text) or any(len(word) > _LONGEST_WORD for word in words):
+    if re.search(r"[\d=+]", text):
         return False
-    is_drawn_out = len(set(letters.lower())) < 4  # As in "hmmmmm".
-    sayable = all(_vowels(word) for word in words) and _vowels(letters) >= len(letters) / 4
-    return is_drawn_out or sayable
+    if len(set(letters.lower())) < 4:  # A sound that is drawn out, as in "hmmmmm".
+        return True
+    sayable = all(_vowels(word) and len(word) <= _LONGEST_WORD for word in words)
+    return sayable and _vowels(letters) >= len(letters) / 4
 
 
 def _is_path(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -132,13 +132,17 @@ class Request:
         """Show a status line. Only for a turn or a queued handler, since a chat has one."""
         self.display(replace(self.view, activity=activity))
 
+    def clocks_stopped(self) -> AbstractContextManager[None]:
+        """For a wait that is not the model's doing, and must not count against its turn."""
+        return self.conversation.waiting() if self.to_model else nullcontext()
+
     @asynccontextmanager
     async def paused(self, question: OpenQuestion) -> AsyncIterator[None]:
         """While a person is asked, its clocks stand still and the chat goes on without it."""
         # Nothing of it runs until a person acts, so it is no longer suspected of the crashes.
         await self.alone.aclose()
         await self.assistant.commit(inbox.change, self.rows, attempts=0)
-        with self.conversation.waiting() if self.to_model else nullcontext():
+        with self.clocks_stopped():
             self.waiting.append(question)
             try:
                 if self.showing:

@@ -120,8 +120,12 @@ class ChatSession:
     async def post(self, outgoing: Outgoing) -> None:
         await self.assistant.commit(outbox.add, self.record, outgoing)
 
-    def spool_path(self) -> Path:
-        """Where to write a file that is to be sent. Its name goes in `Outgoing.file`."""
+    async def spool_path(self) -> Path:
+        """Where to write a file that is to be sent. Its name goes in `Outgoing.file`.
+
+        It does not check the space's quota, so that a full space can still export its history.
+        """
+        await self.assistant.spaces.require_disk(0, self.spool_folder)
         name = spool_prefix(self.record) + uuid.uuid4().hex
         return spooled(self.assistant.settings.data_dir, name)
 
@@ -131,7 +135,7 @@ class ChatSession:
 
     async def spool(self, write: Callable[[Path], object]) -> str:
         """Have `write` make such a file, in a thread, and return its name."""
-        await asyncio.to_thread(write, path := self.spool_path())
+        await asyncio.to_thread(write, path := await self.spool_path())
         return path.name
 
     async def note(self, text: str) -> None:

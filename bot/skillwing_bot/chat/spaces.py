@@ -56,6 +56,10 @@ class Spaces:
             quota = await self.quota(chat)
             if max(size, disk.BLOCK) > await quota.room():
                 raise Refused(f"That file does not fit in {self._quota_in_words}. {_NEXT_STEP}")
+        await self.require_disk(size, folder)
+
+    async def require_disk(self, size: int, folder: Path) -> None:
+        """Raises `Refused` unless a file of this size leaves the disk its reserve."""
         free = await asyncio.to_thread(disk.free, folder)
         if free - self._promised - size < disk.KEEP_FREE:
             raise Refused(DISK_IS_FULL)

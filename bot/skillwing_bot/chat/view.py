@@ -28,10 +28,14 @@ class View:
     activity: str | None = THINKING
     tools: tuple[ToolCall, ...] = ()
     subagents: tuple[SubagentStarted, ...] = ()
+    delay: str = ""
+    """Why the turn cannot go on just now."""
 
     @property
     def status(self) -> str | None:
         """One line, or None while the answer itself is arriving."""
+        if self.delay:
+            return f"⏳ {self.delay}"
         if not self.tools:
             return self.activity
         call = self.tools[-1]

@@ -10,7 +10,7 @@ from skillwing.text import revealed
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.commands import turn_to_run
 from skillwing_bot.chat.feature import Feature
-from skillwing_bot.chat.grants import Grants
+from skillwing_bot.chat.grants import Grants, Variables
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
 from skillwing_bot.features.masking import masked_result
@@ -38,12 +38,12 @@ async def run_command(
     confined = not await request.assistant.sandbox_fault()
     if uses or not confined:
         await consent(request, command, uses, confined)
-    values: dict[str, str] = {}
+    given = Variables()
     for name, skill in owners.items():
-        values |= await Grants(request, skill).secrets([name])
+        given |= await Grants(request, skill).variables([name])
     async with turn_to_run(request, chat.skills.readable()) as sandbox:
         await request.will(f"the command {command}")
-        result = await sandbox.run(command, network=network, secrets=values, confined=confined)
+        result = await sandbox.run(command, network=network, secrets=given.secrets, env=given.settings, confined=confined)
     return await masked_result(request, result)
 
 

@@ -57,7 +57,7 @@ async def _sandbox(request: Request) -> Sandbox:
 
 
 async def _send(request: Request, sandbox: Sandbox, path: Path) -> None:
-    chat, spooled = request.chat, request.chat.spool_path()
+    chat, spooled = request.chat, await request.chat.spool_path()
     with await asyncio.to_thread(sandbox.open, path) as source:
         size = os.fstat(source.fileno()).st_size
         if not 0 < size <= MAX_UPLOAD:

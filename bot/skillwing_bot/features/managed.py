@@ -92,7 +92,8 @@ async def download_snapshot(context: Context, sandbox: str = "current", agent: s
     chat, assistant = context.state.chat, context.state.assistant
     context.state.require(Role.USER)
     id = await _sandbox(context.state, sandbox, agent)
-    path = chat.spool_path()
+    await assistant.spaces.require_room(chat, MAX_UPLOAD, chat.spool_folder)
+    path = await chat.spool_path()
     await _running[assistant].client.sandboxes.snapshot(id, path, max_bytes=MAX_UPLOAD)
     await chat.post(Outgoing(file=path.name, file_name="sandbox.tar"))
     return "Sent."

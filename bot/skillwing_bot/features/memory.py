@@ -75,7 +75,7 @@ async def delete(request: Request) -> None:
 
 @feature.command("export", "This chat as Markdown")
 async def export(request: Request) -> None:
-    chat, path, last = request.chat, request.chat.spool_path(), 0
+    chat, path, last = request.chat, await request.chat.spool_path(), 0
     await asyncio.to_thread(path.write_text, "# Chat with Skillwing\n")
 
     def append(lines: list[Line]) -> None:

@@ -89,7 +89,8 @@ async def _run_script(
 ) -> str:
     assistant, grants = request.assistant, Grants(request, skill)
     script = await asyncio.to_thread(Script, skill.folder, name)
-    secrets = await grants.secrets(skill.requires.env, optional=script.secrets)
+    given = await grants.variables(skill.requires.env, optional=script.variables)
+    version = await grants.version()
     script.dependencies += grants.packages
     guessed = network is None and script.looks_online and request.role >= Role.USER
     network = grants.network or guessed if network is None else network
@@ -105,8 +106,10 @@ async def _run_script(
     if grants.packages:
         packages = own_packages(assistant.settings.data_dir, request.chat.record)
     async with turn_to_run(request) as sandbox:
+        if await grants.version() != version:
+            raise Refused(f"{skill.id} was updated while this waited, so nothing ran. Run it again.")
         await request.will(shown)
         result = await script.run(
-            sandbox, args, packages=packages, network=network, secrets=secrets, confined=confined
+            sandbox, args, packages=packages, network=network, secrets=given.secrets, env=given.settings, confined=confined
         )
     return await masked_result(request, result)

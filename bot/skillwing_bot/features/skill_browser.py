@@ -101,7 +101,7 @@ async def revoke(request: Request, skill: Skill) -> str:
 
 @_button("export", Role.USER)
 async def export(request: Request, skill: Skill) -> str:
-    path = await request.assistant.skill_store.export(skill, request.chat.spool_path())
+    path = await request.assistant.skill_store.export(skill, await request.chat.spool_path())
     await request.chat.post(Outgoing(file=path.name, file_name=f"{safe_name(skill.name)}.zip"))
     return "Exported."
 
@@ -147,8 +147,8 @@ async def _show_skill(request: Request, skill: Skill, done: str = "") -> None:
         "Source": record.source if record else skill.source,
         "Commit": record and record.commit and record.commit[:12],
         "Missing programs": ", ".join(await asyncio.to_thread(skill.missing_programs)),
-        "Secrets given": ", ".join(name for name in held if not is_plain_setting(name)),
-        "Settings": ", ".join(f"{n}={one_line(held[n], 100)}" for n in held if is_plain_setting(n)),
+        "Secrets given": ", ".join(held.secrets),
+        "Settings": ", ".join(f"{name}={one_line(v, 100)}" for name, v in held.settings.items()),
         "Network": grants.network and "always allowed",
     }
     granted = held or any(key.endswith(grants.key) for key in request.chat.preferences)

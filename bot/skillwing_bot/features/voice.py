@@ -32,7 +32,7 @@ async def speak(request: Request, answer: str) -> None:
         words := _sayable(answer)
     ):
         assistant.budget.check(chat)
-        usage = await assistant.speech.speak(words, path := chat.spool_path())
+        usage = await assistant.speech.speak(words, path := await chat.spool_path())
         await assistant.commit(assistant.budget.charge, chat, usage)
         await chat.post(Outgoing(file=path.name, file_name="answer.ogg", kind="voice"))
 

@@ -133,7 +133,10 @@ class Sandbox:
             result = await self._run_apart(order, {**secrets, **env})
         else:
             result = await self._run(order, {**secrets, **env}, self.workspace)
-        return replace(result, output=masked(result.output, secrets.values()))
+        if not secrets:
+            return result
+        output = await asyncio.to_thread(masked, result.output, list(secrets.values()))
+        return replace(result, output=output)
 
     @asynccontextmanager
     async def with_new_home(self) -> AsyncIterator[Sandbox]:

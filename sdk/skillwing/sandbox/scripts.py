@@ -48,8 +48,8 @@ class Script:
         self.text = _text(self.path)
         self.interpreter = self._interpreter()
         used = self._with_helpers()
-        self.secrets = sorted(needs.secrets(used))
-        """The variables that it, or a script that it names, mentions and that look like keys."""
+        self.variables = sorted(needs.variables(used))
+        """The secrets and plain settings that it, or a script that it names, seems to want."""
         self.looks_online = any(map(_ONLINE.search, used.values()))
         lists = {place / needs.REQUIREMENTS for place in (self.folder, self.path.parent)}
         declared = {self.name: self.text} | {str(p): _text(p) for p in lists if p.is_file()}
@@ -67,11 +67,13 @@ class Script:
         packages: Path,
         network: bool = False,
         secrets: Mapping[str, str] = {},
+        env: Mapping[str, str] = {},
         confined: bool = True,
     ) -> Result:
         """Run it in the workspace, with a new HOME. Its dependencies are kept under `packages`."""
         installed = [await self._install(sandbox, packages, confined)] if self.dependencies else []
         env = {
+            **env,
             "PYTHONSAFEPATH": "1",  # Or a `python -c` in a shell script imports the workspace.
             "PYTHONPATH": os.pathsep.join(map(str, [self.path.parent, self.folder, *installed])),
             "PYTHONDONTWRITEBYTECODE": "1",

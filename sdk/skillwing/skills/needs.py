@@ -62,7 +62,7 @@ def is_plain_setting(name: str) -> bool:
     return bool(_PLAIN.search(name.upper())) and not _NOT_PLAIN.search(name.upper())
 
 
-def secrets(texts: Mapping[str, str]) -> set[str]:
+def variables(texts: Mapping[str, str]) -> set[str]:
     """The secrets that these files mention, and the plain settings that they cannot do without.
 
     A name that a script gives a value, and that none reads from the environment, is a constant.

@@ -26,7 +26,7 @@ from skillwing.skills import is_plain_setting, needs
     ],
 )
 def test_a_constant_is_no_variable(name, text, wanted):
-    assert sorted(needs.secrets({name: text})) == wanted
+    assert sorted(needs.variables({name: text})) == wanted
 
 
 def test_when_unsure_it_is_a_secret():

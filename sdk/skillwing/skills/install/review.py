@@ -96,11 +96,14 @@ def _required(
     lists = {name: shown[name].source for name in content if name.endswith(needs.REQUIREMENTS)}
     packages, doubts = _dependencies(used | lists)
     programs = {*declared.bins, " or ".join(declared.any_bins), *needs.programs(used)} - {""}
+    variables = sorted({*declared.env, *needs.variables(used)})
+    settings = [name for name in variables if needs.is_plain_setting(name)]
     lines = {
         "Compatibility": one_line(skill.compatibility, 120),
         "Scripts": some(scripts, 200) or "none",
         "Programs": some(sorted(programs), 150),
-        "Secrets": some(sorted({*declared.env, *needs.secrets(used)}), 200),
+        "Secrets": some([name for name in variables if name not in settings], 200),
+        "Settings": some(settings, 200),
         "Python packages": some(packages, 200),
     }
     return lines, doubts
