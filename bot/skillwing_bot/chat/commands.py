@@ -5,11 +5,9 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, override
 
 from skillwing.sandbox import Sandbox
 from skillwing_bot.chat.request import Request
-from skillwing_bot.chat.view import View
 
 
 @asynccontextmanager

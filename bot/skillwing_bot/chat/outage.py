@@ -7,11 +7,11 @@ from pathlib import Path
 
 from skillwing_bot.access import Access
 from skillwing_bot.chat.channel import Channel
+from skillwing_bot.health import DATABASE_FAULT
 from skillwing_bot.messages import Address, Letter, Outgoing
 from skillwing_bot.store import DatabaseDamaged, StoreError
 
 log = logging.getLogger(__name__)
-FAULT_FILE = "database.fault"
 DAMAGED = (
     "⚠️ My database is damaged, so I cannot answer. I have deleted nothing. On the server, stop me "
     "and run `skillwing restore --replace FILE` with a backup; `skillwing doctor` says more."
@@ -33,11 +33,11 @@ async def record_damage(data_dir: Path, error: Exception) -> bool:
             log.error("Cannot write %s: %s. Free some disk space", file, failure.strerror)
         return is_news
 
-    return await asyncio.to_thread(write, data_dir / FAULT_FILE)
+    return await asyncio.to_thread(write, data_dir / DATABASE_FAULT)
 
 
 async def clear_damage(data_dir: Path) -> None:
-    await asyncio.to_thread((data_dir / FAULT_FILE).unlink, missing_ok=True)
+    await asyncio.to_thread((data_dir / DATABASE_FAULT).unlink, missing_ok=True)
 
 
 class Outage:

@@ -43,7 +43,9 @@ async def run_command(
         given |= await Grants(request, skill).variables([name])
     async with turn_to_run(request, chat.skills.readable()) as sandbox:
         await request.will(f"the command {command}")
-        result = await sandbox.run(command, network=network, secrets=given.secrets, env=given.settings, confined=confined)
+        result = await sandbox.run(
+            command, network=network, secrets=given.secrets, env=given.settings, confined=confined
+        )
     return await masked_result(request, result)
 
 

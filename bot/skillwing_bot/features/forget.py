@@ -34,6 +34,7 @@ async def forget(request: Request) -> None:
 @feature.action("forget", queued=True)
 async def erase(request: Request) -> None:
     assistant, chat = request.assistant, request.chat
+    await chat.worker.stop(request, everyones=True)  # Or they would write into the erased chat.
     chat.skills.loaded.clear()
     await chat.conversation.discard()
     await chat.conversation.close()

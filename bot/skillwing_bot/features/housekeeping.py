@@ -20,7 +20,7 @@ from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.folders import of_every_chat
 from skillwing_bot.chat.grants import INSTALLED
 from skillwing_bot.messages import TERMINAL
-from skillwing_bot.store import chats, inbox, outbox, secrets, stamps
+from skillwing_bot.store import chats, held, inbox, outbox, secrets, stamps
 
 log = logging.getLogger(__name__)
 feature = Feature()
@@ -66,9 +66,11 @@ async def sweep(assistant: Assistant, orphaned_before: float) -> None:
 
 
 async def _sweep_rows(assistant: Assistant, timeline: Timeline) -> None:
-    await assistant.try_commit(stamps.pull_back, ["inbox", "menu"], timeline.future, time.time())
+    tables = ["inbox", "menu", "held"]
+    await assistant.try_commit(stamps.pull_back, tables, timeline.future, time.time())
     await assistant.try_commit(inbox.sweep, timeline.cutoff(ROW_DAYS * DAY))
     await assistant.try_commit(outbox.sweep, timeline.cutoff(BUTTON_DAYS * DAY))
+    await assistant.try_commit(held.sweep, timeline.cutoff(BUTTON_DAYS * DAY))  # With its buttons.
 
 
 async def _sweep_secrets(assistant: Assistant) -> None:
@@ -95,9 +97,8 @@ async def _sweep_conversations(
     keep: set[str] = set()
     if await asyncio.to_thread(health.is_running, assistant.settings.data_dir, other):
         keep = on_disk - {id for id, address in stored.items() if assistant.channel.serves(address)}
-    keep |= {
-        chat.conversation.id or "" for chat in assistant.sessions.values() if chat.worker.request
-    }
+    for chat in assistant.sessions.values():
+        keep |= {request.conversation.id or "" for request in chat.worker.jobs}
     await harness.prune(keep | stored.keys(), older_than=orphaned_before)
     await harness.prune(keep, older_than=timeline.cutoff(CONVERSATION_DAYS * DAY))
 

@@ -107,9 +107,17 @@ async def _run_script(
         packages = own_packages(assistant.settings.data_dir, request.chat.record)
     async with turn_to_run(request) as sandbox:
         if await grants.version() != version:
-            raise Refused(f"{skill.id} was updated while this waited, so nothing ran. Run it again.")
+            raise Refused(
+                f"{skill.id} was updated while this waited, so nothing ran. Run it again."
+            )
         await request.will(shown)
         result = await script.run(
-            sandbox, args, packages=packages, network=network, secrets=given.secrets, env=given.settings, confined=confined
+            sandbox,
+            args,
+            packages=packages,
+            network=network,
+            secrets=given.secrets,
+            env=given.settings,
+            confined=confined,
         )
     return await masked_result(request, result)

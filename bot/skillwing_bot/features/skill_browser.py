@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from skillwing import Skill
-from skillwing.skills import is_plain_setting
 from skillwing.text import one_line
 from skillwing_bot.chat import paging
 from skillwing_bot.chat.attachments import safe_name

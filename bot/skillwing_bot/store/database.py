@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Concatenate, Self
+from typing import Any, Concatenate, Self
 
 from sqlalchemy import StaticPool, create_engine
 from sqlalchemy.exc import DatabaseError, IntegrityError, ProgrammingError
 from sqlmodel import Session
 
 from skillwing import SkillwingError
+from skillwing_bot.health import Damaged, is_damage
 from skillwing_bot.settings import DATABASE_FILE
 from skillwing_bot.store import migrate
 from skillwing_bot.store.quick import DRIVER
@@ -32,24 +33,17 @@ class StoreError(SkillwingError):
     """Nothing of the transaction was stored."""
 
 
-class DatabaseDamaged(StoreError):
+class DatabaseDamaged(Damaged, StoreError):
     """Trying again will not help."""
 
 
 _CLOSE_OTHERS = "Close any other program that has it open."
-_FREE_SPACE = "Free some disk space, or check the disk."
-_PASSING = {
+_ADVICE = {
     sqlite3.SQLITE_BUSY: _CLOSE_OTHERS,
     sqlite3.SQLITE_LOCKED: _CLOSE_OTHERS,
     sqlite3.SQLITE_NOMEM: "Free some memory.",
     sqlite3.SQLITE_READONLY: "Let the bot's user write it, or check the disk.",
-    sqlite3.SQLITE_FULL: _FREE_SPACE,
-    sqlite3.SQLITE_TOOBIG: _FREE_SPACE,
-    sqlite3.SQLITE_IOERR: _FREE_SPACE,
-    sqlite3.SQLITE_CANTOPEN: _FREE_SPACE,
-    sqlite3.SQLITE_AUTH: _FREE_SPACE,
 }
-"""Failures in which the system refused a write and the file is intact, with what to do."""
 
 
 class Database:
@@ -114,16 +108,16 @@ class Database:
         except _OUR_FAULTS:
             raise  # A fault of ours, which no operator can mend and no retry gets past.
         except (DatabaseError, sqlite3.DatabaseError) as error:
-            # The cause holds the statement's values, which are people's messages.
-            raise self._explained(getattr(error, "orig", error)) from None
+            # SQLAlchemy's error holds the statement's values, which are people's messages.
+            cause: Any = getattr(error, "orig", error)
+            raise self._explained(cause) from None
 
-    def _explained(self, error: Exception) -> StoreError:
-        if advice := _PASSING.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
-            return StoreError(f"The database {self.path} failed: {error}. {advice}")
-        return DatabaseDamaged(
-            f"The database {self.path} is damaged: {error}. Stop the bot, and bring back a good "
-            "backup with `skillwing restore --replace FILE`."
-        )
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", None)
+        if code is None or is_damage(error):  # With no code, a stored value could not be read.
+            return DatabaseDamaged(self.path, str(error).partition(" with text")[0])
+        advice = _ADVICE.get(code & 0xFF, "Free some disk space, or check the disk.")
+        return StoreError(f"The database {self.path} failed: {error}. {advice}")
 
     def _prepare(self) -> None:
         try:

@@ -15,9 +15,9 @@ from skillwing_bot.access import PAIRING_MINUTES
 from skillwing_bot.chat import outage
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.feature import Feature
-from skillwing_bot.health import Heartbeat, sole_instance
+from skillwing_bot.health import Damaged, Heartbeat, sole_instance
 from skillwing_bot.settings import Settings
-from skillwing_bot.store import Database, DatabaseDamaged
+from skillwing_bot.store import Database
 from skillwing_bot.telegram import client, polling
 from skillwing_bot.telegram.gate import PRIVACY_MODE, Gate
 from skillwing_bot.telegram.outbox import Outbox
@@ -32,7 +32,7 @@ async def serve(settings: Settings, features: Feature) -> None:
     """Run until cancelled, then finish or park the work in hand."""
     try:
         await _serve(settings, features)
-    except DatabaseDamaged as error:
+    except Damaged as error:
         # Only once, because whatever runs the bot will start it again and again.
         if await outage.record_damage(settings.data_dir, error):
             await _tell_the_owner(settings, outage.DAMAGED)

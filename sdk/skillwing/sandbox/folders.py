@@ -11,8 +11,8 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _SEARCH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -21,8 +21,7 @@ type OnError = Callable[[str, OSError], object]
 """Is given the path, below the root, of what had to be passed over, and the reason."""
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):  # No dataclass, whose import would slow the start of every command.
     """A name in a folder. It is valid only until the walk moves on."""
 
     parent: int
