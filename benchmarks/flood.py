@@ -45,15 +45,19 @@ async def pester(stage):
             await member.sends("/help")
 
 
+def follows_a_command(request):
+    return "tool" in [turn.role for turn in request.turns[-2:]]  # A message may have steered it.
+
+
 async def main():
     commands = itertools.cycle(COMMANDS)
 
     def reply(request):
         if last_marker(request):
             return echo(request)
-        if request.turns[-1].role == "user":
-            return calls("run_command", command=next(commands))
-        return says("Ran.")
+        if follows_a_command(request):
+            return says("Ran.")
+        return calls("run_command", command=next(commands))
 
     async with staged() as stage:
         stage.model.reply = reply
@@ -64,7 +68,7 @@ async def main():
         began, member = time.monotonic(), asyncio.create_task(pester(stage))
         rows["Beside the member"] = await reply_times(stage)
         member.cancel()
-        ran = sum(request.turns[-1].role != "user" for request in stage.model.requests)
+        ran = sum(map(follows_a_command, stage.model.requests))
         files = (path.lstat() for path in (stage.data / "chats").rglob("*"))
         print(
             f"In {time.monotonic() - began:.0f} s, {ran} commands ended, the group's files came to "

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 OPEN_CONVERSATIONS = 16
 """Beyond this many, the quietest are closed early. A running turn's never is."""
 STAGGER_SECONDS = 0.015
+SPACE_STAGGER_SECONDS = 0.15
 MAX_RESTART_SECONDS = 300
 FINISH_SECONDS = 5
 """How long turns may run on at shutdown. With delivery, it stays within Docker's ten."""
@@ -180,7 +181,10 @@ class Assistant:
     async def stagger(self, space: int) -> None:
         """Start a rush of turns one by one. Started together they would all end late together,
         and then queue for Telegram's 30 a second. A space has one place in that line."""
+        is_behind_its_own = self._starting[space].locked()
         async with self._starting[space]:
+            if is_behind_its_own:  # Or one space's many topics would take both cores at once.
+                await asyncio.sleep(SPACE_STAGGER_SECONDS)
             now = time.monotonic()
             start = max(now, self._next_start)
             self._next_start = start + STAGGER_SECONDS

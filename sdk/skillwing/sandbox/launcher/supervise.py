@@ -15,10 +15,13 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import family, priority, usage
 from .meter import Limit, Meter
+
+if TYPE_CHECKING:
+    import psutil
 
 Order = dict[str, Any]
 _SET_CHILD_SUBREAPER = 36
@@ -140,8 +143,9 @@ def _watch(
                 stopped = f"it printed over {order['output']:,} bytes"
         passed = passed or meter.check()
         if not passed and (now := time.monotonic()) - checked >= _CHECK_SECONDS:
-            stopped = stopped or _excess(order, now - started)
-            priority.lower_sessions(child)
+            processes = family.members()
+            stopped = stopped or _excess(order, now - started, processes)
+            priority.lower_sessions(processes, child)
             checked = time.monotonic()
     family.kill(child)
     os.set_blocking(output, False)
@@ -165,15 +169,15 @@ def _exit_code(child: int) -> int | None:
     return None
 
 
-def _excess(order: Order, seconds: float) -> str:
+def _excess(order: Order, seconds: float, processes: list[psutil.Process]) -> str:
     import psutil
 
     if seconds > order["seconds"]:
         return f"it ran for over {order['seconds']:g} seconds"
-    if len(tree := family.members()) > order["processes"]:
+    if len(processes) > order["processes"]:
         return f"it had over {order['processes']} processes"
     memory = 0
-    for process in tree:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             memory += process.memory_info().rss
     if memory > order["memory"]:
