@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import socket
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyseccomp as seccomp
 from landlock import FSAccess, Ruleset
 from pyseccomp import EQ, MASKED_EQ, NE, Arg
 
+from .. import folders
 from .broker import FILE_CALLS, PROCESS_CALLS
 
 # Landlock does not cover these, and each reaches something outside.
@@ -57,7 +59,12 @@ def _restrict_files(read: list[str], write: list[str], full: list[str]) -> None:
     deleting = reading | FSAccess.REMOVE_FILE | FSAccess.REMOVE_DIR
     for paths, access in ((read, reading), (full, deleting), (write, FSAccess.all())):
         for path in paths:
-            rules.allow(path, rules=access if Path(path).is_dir() else access & FSAccess.all_file())
+            # Never through a link: another command can put one in the place of a new home.
+            descriptor = folders.open_path(Path(path), os.O_PATH)
+            is_folder = stat.S_ISDIR(os.fstat(descriptor).st_mode)
+            rights = access if is_folder else access & FSAccess.all_file()
+            rules.allow(f"/proc/self/fd/{descriptor}", rules=rights)
+            os.close(descriptor)
     rules.apply()
 
 
