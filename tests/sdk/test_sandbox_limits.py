@@ -188,3 +188,74 @@ async def test_a_trusted_command_gets_the_files_it_names_and_its_own_are_kept(sh
     assert [text("out"), text("made/copy"), text("edited")] == ["a\nb\n", "old\nnew\n", "y\n"]
     assert [text("taken.txt"), text("taken-2.txt")] == ["1", "2\n"]
     assert result.notes == ("The workspace already has taken.txt, so the new one is taken-2.txt.",)
+
+
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if not path.is_symlink())
+    return {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in paths}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv log log.old; echo new > log",
+        "sed -i.bak s/old/new/ log",
+        "mv log data/deep/",
+        "mv log was; mv data/in log; mv was data/in",
+        "mv data renamed",
+        "mv data renamed; mkdir data; echo new > data/in",
+        "cp -r data copy",
+        "tar c data | tar t | sort; find data -type f | sort",
+        "rm -r log data",
+        "cd data; git init -q; git add .; git commit -qm x; git rm -qr deep; rm -rf .git",
+        "echo new > made; realpath made",
+    ],
+)
+async def test_a_trusted_command_does_to_the_files_it_names_what_any_other_would(tmp_path, command):
+    async def outcome(name, **trust):
+        box = Sandbox(tmp_path / name, tmp_path / "home", shared=True)
+        write_files(box.workspace, {"log": "old", "data/in": "a", "data/deep/in": "b", "x.txt": ""})
+        result = await box.run(command, **trust)
+        return str(result).replace(str(box.workspace), ""), contents(box.workspace)
+
+    assert await outcome("trusted", network=True) == await outcome("plain")
+
+
+async def test_a_trusted_command_spares_what_others_change_meanwhile(shared):
+    write_files(shared.workspace, {"log": "old", "data/in": "a"})
+    others = "cd $WORKSPACE; echo theirs > new; mv new log; echo theirs > data/more; cd -"
+
+    await shared.run(f"{others}; echo mine > mine; mv mine log; rm -r data", network=True)
+
+    left = {"log": "theirs\n", "log-2": "mine\n", "data": False, "data/more": "theirs\n"}
+    assert contents(shared.workspace) == left
+
+
+async def test_a_trusted_command_that_is_stopped_keeps_its_files(shared):
+    shared.workspace.mkdir()
+    os.mkfifo(shared.workspace / "pipe")
+    command = "echo half > download; echo > pipe; sleep 60"
+    running = asyncio.create_task(shared.run(command, network=True))
+    await asyncio.to_thread((shared.workspace / "pipe").read_text)
+
+    running.cancel()
+    await asyncio.wait([running])
+
+    assert (shared.workspace / "download").read_text() == "half\n"
+
+
+async def test_the_files_that_a_trusted_command_names_count_once(box):
+    box.shared = True
+    await box.run("head -c 1500K /dev/zero > big")
+    assert str(await box.run("echo more >> big && echo done", network=True)) == "done"
+
+
+async def test_a_link_in_the_place_of_a_new_home_opens_nothing(box, tmp_path):
+    outside = write_files(tmp_path / "outside", {"key": "private"})
+
+    async with box.with_new_home() as other:
+        await box.run(f"rmdir {other.scratch}; ln -s {outside} {other.scratch}")
+        result = await other.run(f"cat {outside}/key; touch {outside}/new")
+
+    assert "private" not in result.output
+    assert not (outside / "new").exists()

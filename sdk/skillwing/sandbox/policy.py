@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from skillwing.errors import Refused, SkillwingError
-from skillwing.sandbox import apart, disk, folders, system
+from skillwing.sandbox import disk, folders, system
+from skillwing.sandbox.apart import Mirror
 from skillwing.sandbox.launch import launch
 from skillwing.sandbox.masking import masked
 from skillwing.sandbox.quota import DISK_IS_FULL, Quota
@@ -70,7 +71,7 @@ class Sandbox:
     Where `quota` is used up or the disk is nearly full, they can only read and delete.
 
     A `shared` workspace is also written by other people. There, a command that has the network or
-    a secret gets a new home, and starts in a new folder whose files then go to the workspace.
+    a secret gets a new home, and starts in a mirror of only the files and folders that it names.
     """
 
     def __init__(
@@ -152,14 +153,23 @@ class Sandbox:
         # in the workspace, can have been made to write there.
         async with self.with_new_home() as other, temporary_folder(self.scratch) as start:
             other.writable = [self.workspace, other.scratch, start, *self._granted]
-            named = order["argv"][1:]
-            linked = await asyncio.to_thread(apart.link_named, named, self.workspace, start)
-            result = await other._run(order, env, start)
+            mirror = Mirror(self.workspace, start)
             try:
-                notes = await asyncio.to_thread(apart.move_results, start, self.workspace, linked)
+                await asyncio.to_thread(mirror.fill, order["argv"][1:])
             except OSError as error:
-                notes = [f"Its files were not kept: {error.strerror}. Write them in $WORKSPACE."]
-        return replace(result, notes=(*result.notes, *notes[:_MOST_NOTES]))
+                raise SandboxError(
+                    f"{error.filename} cannot be reached: {error.strerror}. "
+                    "Write its path from $WORKSPACE."
+                ) from error
+            try:
+                result = await other._run(order, env, start)
+            finally:  # A command that is stopped keeps what it has made, as any other does.
+                try:
+                    notes = await asyncio.to_thread(mirror.write_back)
+                except OSError as error:
+                    notes = [f"Not all its files were kept: {error.strerror}. Write in $WORKSPACE."]
+        output = result.output.replace(str(start), str(self.workspace))
+        return replace(result, output=output, notes=(*result.notes, *notes[:_MOST_NOTES]))
 
     async def _run(self, order: dict[str, Any], env: Mapping[str, str], start: Path) -> Result:
         order = order | await asyncio.to_thread(self._order) | {"cwd": str(start)}

@@ -58,9 +58,13 @@ def _sizes(roots: Sequence[str], pids: Sequence[int]) -> Iterator[int]:
     def pass_over(path: str, error: OSError) -> None:
         """The name has just changed hands, and is counted the next time."""
 
+    linked = set()
     for root in roots:
         for entry in folders.walk(Path(root), pass_over):
-            yield _size(entry.status)
+            file = entry.status.st_dev, entry.status.st_ino
+            yield disk.BLOCK if file in linked else _size(entry.status)
+            if entry.status.st_nlink > 1:  # Its other names take no more room.
+                linked.add(file)
     yield from _open_file_sizes(roots, pids)
 
 
