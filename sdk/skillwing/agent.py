@@ -87,6 +87,8 @@ class Agent(Hooks):
         self._runtime = runtime
         self._resources = AsyncExitStack()
         self._held = False
+        self._needs_reset = False
+        """It waits for the next turn, so that a caller can first see which skills were loaded."""
         self._open: tuple[Conversation, Spec] | None = None
         self._turn: Turn | None = None
         self._task: asyncio.Task[None] | None = None
@@ -179,10 +181,8 @@ class Agent(Hooks):
             await self._abandon(self._task)
         await self._disconnect()
         self.skills.loaded.clear()
-        self.media_bytes = 0
-        if conversation := self.conversation:
-            self.conversation = None
-            await (self._runtime or default_runtime()).forget(conversation)
+        self._needs_reset = False
+        await self._delete_conversation()
 
     async def close(self) -> None:
         """End any turn and let go of the runtime. Using the agent again resumes it."""
@@ -202,6 +202,8 @@ class Agent(Hooks):
         publish: Callable[[Event], Awaitable[None]],
     ) -> None:
         try:
+            if self._needs_reset:
+                await self.reset()
             parts = [
                 await asyncio.to_thread(Media.read, part) if isinstance(part, Path) else part
                 for part in prompt
@@ -236,7 +238,8 @@ class Agent(Hooks):
         except BaseException as error:
             await self._disconnect()  # Otherwise the model would carry on unheard.
             if isinstance(error, RequestRejected) and turn.showed_media:
-                await self.reset()  # The harness cannot take the media out of the history.
+                self._needs_reset = True
+                await self._delete_conversation()  # The harness cannot take the media out of it.
                 raise MediaRejected(error.detail) from error
             raise
         finally:
@@ -259,6 +262,12 @@ class Agent(Hooks):
             self.conversation = self.conversation or opened[0].id  # agy names it mid-turn.
             await opened[0].close()
 
+    async def _delete_conversation(self) -> None:
+        self.media_bytes = 0
+        if conversation := self.conversation:
+            self.conversation = None
+            await (self._runtime or default_runtime()).forget(conversation)
+
     async def _abandon(self, task: asyncio.Task[None]) -> None:
         if not task.done():
             if not task.cancelling():
@@ -274,6 +283,12 @@ class Agent(Hooks):
             await self.skills.library.add(self._sources[0])
             self._sources.pop(0)
         return self.skills.library
+
+    async def _masked(self, text: str) -> str:
+        """A tool that shortens a text calls this first, because half a secret is not recognised."""
+        if not self.secrets:
+            return text
+        return await asyncio.to_thread((await self._masker()).mask, text)
 
     async def _masker(self) -> Masker:
         if not self.secrets:

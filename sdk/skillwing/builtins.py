@@ -6,7 +6,7 @@ named subagents reach neither hooks nor policies. `viewer` has our `view_file`.
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from skillwing.capabilities import Capability, Subagent
@@ -35,11 +35,26 @@ GENERAL = "general"
 # Methods, not closures, whose schemas would be worked out again for every turn.
 @dataclass(frozen=True)
 class _Shell:
+    agent: Agent
     sandbox: Sandbox
 
     async def run_command(self, command: str) -> str:
         """Run a bash command in the workspace, in a sandbox with no network."""
-        return str(await self.sandbox.run(command))
+        result = await self.sandbox.run(command)
+        return str(replace(result, output=await self.agent._masked(result.output)))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    agent: Agent
+
+    async def read_url(self, url: str) -> str:
+        """Read a public web page as text."""
+        from skillwing.web import read_page
+
+        page = await read_page(url)
+        text = await self.agent._masked(page.text)
+        return f"{page.title}\n\n{text[:20_000]}"
 
 
 @dataclass(frozen=True)
@@ -53,16 +68,12 @@ class _Subagents:
         return await _delegate(self.parent, self.kinds[name], name, task)
 
 
-def shell(sandbox: Sandbox) -> Tool:
-    return Tool(_Shell(sandbox).run_command, runs_commands=True)
+def shell(agent: Agent, sandbox: Sandbox) -> Tool:
+    return Tool(_Shell(agent, sandbox).run_command, runs_commands=True)
 
 
-async def read_url(url: str) -> str:
-    """Read a public web page as text."""
-    from skillwing.web import read_page
-
-    page = await read_page(url)
-    return f"{page.title}\n\n{page.text[:20_000]}"
+def reader(agent: Agent) -> Tool:
+    return Tool(_Reader(agent).read_url)
 
 
 def subagents(parent: Agent, named: Sequence[Subagent], general: bool) -> Tool:

@@ -93,11 +93,11 @@ class Equipment:
     def _builtins(self, agent: Agent) -> list[Tool]:
         tools, general = [], Capability.SUBAGENTS in self._capabilities
         if self.sandbox and Capability.SHELL in self._capabilities:
-            tools.append(builtins.shell(self.sandbox))
+            tools.append(builtins.shell(agent, self.sandbox))
         if Capability.VIEW_FILE in self._capabilities or agent.skills.library is not None:
             tools.append(Viewer(agent._masker))
         if Capability.READ_URL in self._capabilities:
-            tools.append(Tool(builtins.read_url))
+            tools.append(builtins.reader(agent))
         if general or self._subagents:
             tools.append(builtins.subagents(agent, self._subagents, general))
         return tools

@@ -135,7 +135,8 @@ class Turn:
             log.info("The tool %s failed", call.name, exc_info=True)
             result = ToolEnded(call, f"{type(error).__name__}: {error}", "error")
         try:
-            result = await self.root.agent.after_tool.decide(await self._masked(result))
+            result = replace(result, output=await self.agent._masked(result.output))
+            result = await self.root.agent.after_tool.decide(result)
         except Refused as refusal:
             result = ToolEnded(call, str(refusal), "refused")
         if result.media:
@@ -178,12 +179,6 @@ class Turn:
                 "bytes of media. Make a smaller copy, or look at it in a new conversation."
             )
         return ToolEnded(call, f"Attached: {what}.", media=media)
-
-    async def _masked(self, result: ToolEnded) -> ToolEnded:
-        if not self.agent.secrets:
-            return result
-        masker = await self.agent._masker()
-        return replace(result, output=await asyncio.to_thread(masker.mask, result.output))
 
     def _release_files(self, call: ToolCall) -> None:
         if self._files_holder == call.id:

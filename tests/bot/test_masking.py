@@ -1,7 +1,9 @@
 import base64
 
 from skillwing.testing import calls, says
+from skillwing_bot.features.web import PART
 from tests.standins.git import skill_text, write_files
+from tests.standins.site import Site
 
 KEY = "sk-Zq81LmWx0Tb7Yv3NcQ"
 SKILL = skill_text("sea", extra='metadata: {"openclaw": {"requires": {"env": ["SEA_TOKEN"]}}}\n')
@@ -38,3 +40,21 @@ async def test_a_key_that_a_script_printed_or_left_behind_reaches_the_model_in_n
     assert "xxx***" in first_page
     assert '"1: ***"' in second_page
     assert r'"***\n***\n***"' in wrapped
+
+
+async def test_a_key_across_two_parts_of_a_page_is_masked(bot, owner, model):
+    write_files(bot.skills / "sea", {"SKILL.md": SKILL, "scripts/run.py": "print('High')"})
+    await bot.start(SKILLWING_WEB_NETWORKS="127.0.0.1/32")
+    await owner.sends("/run sea")
+    await owner.sees("needs SEA_TOKEN")
+    await owner.sends(KEY)
+    await owner.sees("High")
+
+    async with Site({"/": "x" * (PART - 10) + KEY + "x" * 100}) as site:
+        model.script(*(calls("read_page", url=site.url, part=n) for n in (1, 2)), says("Read."))
+        await owner.sends(f"Read {site.url}")
+        await owner.sees("Read.")
+
+    first, second = model.requests[-1].results
+    assert "x***x" in first
+    assert KEY[10:] not in second

@@ -28,6 +28,7 @@ HARMLESS = {
 ESCAPES = {
     "plain": str,
     "quote": quote,
+    "quoted twice": lambda text: quote_plus(quote_plus(text)),
     "quote everything": lambda text: quote(text, safe=""),
     "quote_plus": quote_plus,
     "encodeURIComponent": lambda text: quote(text, safe="!*'()"),

@@ -267,3 +267,13 @@ async def test_a_result_is_withheld_if_the_secrets_cannot_be_read(view, agent):
     agent.secrets = lambda: 1 / 0
 
     assert "withheld" in (await view("a", KEY.encode())).output
+
+
+async def test_a_secret_is_masked_where_a_commands_output_is_cut(new_agent, model, workspace):
+    (workspace / "log").write_text("x" * 7990 + KEY + "x" * 20_000)
+    model.script(calls("run_command", command="cat log"), says("Seen."))
+    agent = new_agent(capabilities=[Capability.SHELL], workspace=workspace, secrets=lambda: [KEY])
+
+    await agent.ask("Look")
+
+    assert "x***x" in seen(agent, ToolEnded)[-1].output

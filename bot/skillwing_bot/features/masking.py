@@ -19,10 +19,14 @@ def mask_tool_results(chat: ChatSession, agent: Agent) -> None:
     agent.secrets = lambda: _values(agent.state)
 
 
+async def masked_text(request: Request, text: str) -> str:
+    """For a text that is about to be cut, because half a secret is not recognised."""
+    return await asyncio.to_thread(masked, text, await _values(request))
+
+
 async def masked_result(request: Request, result: Result) -> str:
-    """A command's result as text. It is masked first, because shortening can cut a secret."""
-    values = await _values(request)
-    return str(replace(result, output=await asyncio.to_thread(masked, result.output, values)))
+    """A command's result as text, which is shortened."""
+    return str(replace(result, output=await masked_text(request, result.output)))
 
 
 async def _values(request: Request) -> list[str]:

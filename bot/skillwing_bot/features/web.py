@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from skillwing import Agent, Capability, Refused, ToolEnded
@@ -12,6 +13,7 @@ from skillwing.web import read_page as fetch
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
+from skillwing_bot.features.masking import masked_text
 
 feature = Feature()
 PART = 12_000
@@ -57,6 +59,7 @@ async def _visit(request: Request, url: str) -> Page:
     await chat.addresses.approve(request, url)
     async with _reading.setdefault(chat.space, asyncio.Semaphore(_AT_ONCE)):
         page = await fetch(url, allowed=request.assistant.settings.web_networks)
+        page = replace(page, text=await masked_text(request, page.text))
     if len(page.text) > PART:
         kept = _long_pages.setdefault(request, {})
         kept[url] = page

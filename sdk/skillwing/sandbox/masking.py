@@ -89,6 +89,7 @@ def _escaped_forms(value: str) -> set[str]:
     quoted = {quote(data, safe) for safe in ("", "/", "!*'()", "!*'();/?:@&=+$,#")}
     quoted |= {quote_plus(data), quote_plus(data, "/"), quote_plus(data, "*").replace("~", "%7E")}
     forms |= quoted
+    forms |= {quote(form, safe="") for form in quoted}  # An address inside an address.
     forms |= {re.sub("%..", lambda code: code[0].lower(), form) for form in quoted}
 
     for as_json in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
