@@ -70,7 +70,8 @@ def _read_part(request: Request, part: Json) -> None:
         for attached in result.get("parts") or []:
             _read_part(request, attached)
     if inline := _field(part, "inlineData"):
-        data = base64.urlsafe_b64decode(inline["data"])  # Takes either alphabet, as Gemini does.
+        # Gemini takes either alphabet.
+        data = base64.b64decode(inline["data"].replace("-", "+").replace("_", "/"))
         request.media.append(Media(_field(inline, "mimeType"), data))
 
 
