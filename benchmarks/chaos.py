@@ -79,6 +79,11 @@ def judge(user, sent):
     return faults
 
 
+async def tap(user, label, message):
+    with suppress(AssertionError):  # A kill can lose the reply that stops the button's spinner.
+        await user.taps(label, on=message)
+
+
 async def play(stage, seed, chats, messages, kills):
     rng, models_rng = random.Random(seed), random.Random(seed)
     script = {"vault/SKILL.md": skill_text("vault", extra=NEEDS_A_KEY), "vault/s.sh": 'echo "$1"'}
@@ -100,7 +105,7 @@ async def play(stage, seed, chats, messages, kills):
                 is_no_secret = NOT_A_SECRET in message.buttons and message.reply_to in sent[user]
                 label = NOT_A_SECRET if is_no_secret else message.buttons[0]
                 if (key := message.keyboard[0][0]["callback_data"]) not in taps:
-                    taps[key] = asyncio.create_task(user.taps(label, on=message))
+                    taps[key] = asyncio.create_task(tap(user, label, message))
 
     await stage.spawn()
     while (
@@ -145,8 +150,8 @@ async def play(stage, seed, chats, messages, kills):
         return not (busy or stage.telegram.pending) and offered == len(taps)
 
     await stage.until(settled, timeout=120)
-    for tap in taps.values():
-        tap.cancel()
+    for task in taps.values():
+        task.cancel()
     for user, texts in sent.items():
         tally.update(judge(user, texts))
     stored = stage.sql("select payload from inbox union all select text from entry")
