@@ -65,6 +65,8 @@ class Incoming(BaseModel, frozen=True):
     edited: bool = False
     more: bool = False
     """Part of an album or of a long paste, so the next part may be on its way."""
+    follows: int = 0
+    """The id of the part before it."""
     spoken: bool = False
     verbatim: bool = True
     """False for text that is not a person's own typing: it is no command."""

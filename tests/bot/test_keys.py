@@ -57,6 +57,10 @@ def test_a_key_is_known_as_people_paste_it(text):
         "hmmmmmmmmmmmmmmmmmmm",
         "mother-in-law's-birthday",
         "getElementsByClassName",
+        "what time does this",
+        "Note: call me later",
+        "x = 1\ny = 2",
+        "def f(items):\n    items.append(value_12345)",
         "????????????????????",
         "/home/me/Documents/report2027.pdf",
         "C:\\Users\\me\\Documents",
@@ -67,7 +71,30 @@ def test_a_key_is_known_as_people_paste_it(text):
     ],
 )
 def test_a_word_a_link_or_a_path_is_no_key(text):
-    assert not keys.is_key(text)
+    assert not keys.may_be_secret(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "export OPENAI_KEY={key}",
+        'api_key = "{key}"',
+        "Bearer {key}",
+        "Authorization: Bearer {key}",
+        "{key} 🙏",
+        "{key}\n{key}",
+        "# mail\nIMAP_HOST=imap.example.org\nIMAP_PASSWORD=hunter2",
+        "qwzk xbtr lmnp vdfg",
+    ],
+)
+def test_a_message_of_nothing_but_keys_may_be_secret(text):
+    assert keys.may_be_secret(text.format(key="k-4f9a1c7e20b35d68"))
+
+
+def test_chatter_is_no_setting():
+    settings = ["imap.example.org", "me@example.org", "eu-west-1", "993", "http://10.0.0.2:8123"]
+    chatter = ["no", "hmm...ok", "n/a", "uh-huh", "one sec"]
+    assert list(filter(keys.is_setting, settings + chatter)) == settings
 
 
 def test_random_keys_of_the_usual_kinds_are_known():
@@ -100,4 +127,4 @@ def test_a_key_that_telegram_cut_is_put_together(whole):
 def test_any_text_can_be_judged(text):
     assert keys.is_key(text) or not keys.is_whole_key(text)
     assert not (keys.is_key(text) and keys.is_setting(text))
-    assert (keys.named(text) or ("", ""))[0] in text.translate(dict.fromkeys(range(0x2000, 0xFF00)))
+    assert keys.may_be_secret(text) or not keys.is_key(text)

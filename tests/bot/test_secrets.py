@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import time
 
 import pytest
 
@@ -190,9 +191,35 @@ async def test_a_name_that_a_skill_needs_can_be_given_at_any_time(keyed):
 
 
 async def test_a_key_for_another_name_is_not_saved_as_this_one(asked, bot):
-    await asked.sends(f"OTHER_API_KEY={KEY}")
-    await asked.sees("Is that a secret?")
+    for text in (f"OTHER_API_KEY={KEY}", "SEA_TOKEN: where do I find that?", f"api_key={KEY}"):
+        await asked.sends(text)
+        await asked.sees("Is that SEA_TOKEN?")
     assert bot.sql("select * from secret") == []
+
+    await asked.taps(SAVE)
+    await asked.sees("length 18")
+
+
+async def test_a_pasted_env_file_gives_only_the_line_that_was_asked_for(keyed, bot, model):
+    await keyed.sends("/run mail")
+    await keyed.sees("needs IMAP_HOST")
+    message = await keyed.sends(f"IMAP_HOST=imap.example.org\nIMAP_PASSWORD={KEY}")
+    await keyed.taps("Yes, save as IMAP_HOST for mail")
+    await keyed.sees("host imap.example.org")
+
+    assert message not in keyed.chat.messages and KEY not in str(keyed.screen)
+    assert not leaked(bot, model, KEY)
+
+
+async def test_a_later_password_is_no_part_of_a_held_letter(asked, bot, model):
+    await asked.sends("Dear all, " * 250, date=int(time.time()) - 60)
+    letter = await asked.sees("Is that SEA_TOKEN?")
+    await asked.sends("hunter2")
+    await asked.sees("Is that SEA_TOKEN?")
+
+    await asked.taps(ANSWER, on=letter)
+    await asked.sees("Answered.")
+    assert not leaked(bot, model, "hunter2")
 
 
 async def test_a_key_in_a_group_is_held_for_its_sender_alone(keyed, bot, telegram, model):

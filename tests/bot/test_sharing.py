@@ -83,6 +83,25 @@ async def test_a_turn_that_stepped_aside_is_stopped_or_asked_again(boss, member,
     assert bot.sql("select 1 from inbox where not done and payload like '%online%'") == []
 
 
+async def test_forget_ends_a_request_that_came_later_and_stepped_aside(boss, telegram, bot, model):
+    friend = User(telegram, FRIEND, GROUP)
+    model.script(ONLINE, calls("run_command", command="echo later", network=True), says("Left."))
+    await boss.sends("@wing_bot go online")
+    first = await boss.sees("echo online")
+    await boss.sends("/forget")
+    await boss.taps("Erase everything")
+    await friend.sends("@wing_bot me too")
+    await friend.sees("echo later")
+
+    await boss.taps("Deny", on=first)
+    await boss.sees("Erased.")
+
+    model.script(says("Hello."))
+    await friend.sends("@wing_bot hello")
+    await friend.sees("Hello.")
+    assert "me too" not in model.requests[-1].text
+
+
 async def test_a_question_to_the_owner_does_not_hold_up_who_caused_it(user, telegram, model):
     friend = User(telegram, FRIEND)
     teach = calls("create_skill", name="tea", description="Makes tea.", instructions="Steep.")

@@ -36,14 +36,15 @@ class Budget:
     def __init__(self, assistant: Assistant) -> None:
         self._assistant = assistant
         self._day = ""
-        self._used: Counter[int] = Counter()
-        """Tokens by peer, so of all its topics together."""
+        self._used: Counter[int | None] = Counter()
+        """Tokens by peer, so of all its topics together. Under None are those of every chat."""
         self._sizes: dict[int, int] = {}
         self.total = assistant.settings.total_budget
 
     async def load(self) -> None:
         self._day = today()
         self._used = Counter(await self._assistant.db.run(spending.totals, self._day))
+        self._used[None] = await self._assistant.db.run(spending.total, self._day)
         stored = await self._assistant.db.run(chats.preferring, KEY)
         self._sizes = {address.peer: int(size) for address, size in stored}
         self.total = int(await self._assistant.db.run(chats.setting, KEY) or self.total)
@@ -54,7 +55,7 @@ class Budget:
             self._day, self._used = today(), Counter()
         size = self._sizes.get(chat.space, self._assistant.settings.chat_budget)
         used = sum(self._used[peer] for peer in set(chat.space_peers))
-        return [("chat", used, size), ("total", self._used.total(), self.total)]
+        return [("chat", used, size), ("total", self._used[None], self.total)]
 
     def check(self, chat: ChatSession) -> None:
         for scope, used, limit in self.limits(chat):
@@ -67,7 +68,7 @@ class Budget:
             return
         before = self.limits(chat)
         spending.add(session, self._day, chat.id, usage)
-        self._used.update(added := {chat.address.peer: usage.total})
+        self._used.update(added := {chat.address.peer: usage.total, None: usage.total})
         on_rollback(session, partial(self._used.subtract, added))
         for scope, used, limit in before:
             if used < limit * WARN_AT <= used + usage.total:

@@ -68,11 +68,11 @@ type Verdict = Ordinary | Answer | NextPart | Doubt
 
 
 def judge(session: Session, chat: Chat, incoming: Incoming, declared: Sequence[Need]) -> Verdict:
-    """`declared` are the skills that want the NAME of a message `NAME=value`."""
+    """`declared` are the skills that want a NAME that the message gives a value."""
     if incoming.automatic:
         return Ordinary()
     text = incoming.text
-    is_key = keys.is_key(text) or keys.bare(text) in secrets.to_mask(session, chat.id)
+    is_key = keys.may_be_secret(text) or keys.bare(text) in secrets.to_mask(session, chat.id)
     if incoming.command and not is_key:
         return Ordinary()
     if earlier := _continued(session, chat, incoming):
@@ -83,16 +83,12 @@ def judge(session: Session, chat: Chat, incoming: Incoming, declared: Sequence[N
     if answer := _answer(here, incoming):
         return answer
 
-    asked = [_need(prompt) for prompt in here or prompts]
-    if name_and_value := keys.named(text):
-        name = name_and_value[0]
+    if names := {each.name for each in keys.named_lines(text)}:
         known = [*map(_need, prompts), *map(_need, secrets.of_chat(session, chat.id)), *declared]
-        if wanting := [need for need in dict.fromkeys(known) if need.name == name]:
+        if wanting := [need for need in dict.fromkeys(known) if need.name in names]:
             return Doubt(wanting, at_prompt=bool(here))
-        if looks_like_a_secret(name):
-            return Doubt([], at_prompt=bool(here))
     if is_key or here or (incoming.edited and _was_secret(session, chat, incoming.message_id)):
-        return Doubt(asked, at_prompt=bool(here))
+        return Doubt([_need(prompt) for prompt in here or prompts], at_prompt=bool(here))
     return Ordinary()
 
 
@@ -132,6 +128,7 @@ def save(session: Session, chat: Chat, answer: Answer, messages: Sequence[Incomi
         text = f"🔑 I saved {answer.value} as {need.name}."
     else:
         text = f"🔑 I saved that as {need.name}."
+    if not is_plain_setting(need.name) or any(keys.may_be_secret(m.text) for m in messages):
         message_id = messages[0].message_id
         delete(session, chat, messages)
     secrets.save(session, Secret(**need.model_dump(), value=answer.value, message_id=message_id))
@@ -164,8 +161,7 @@ def is_new_secret(session: Session, chat: Chat, edit: Incoming) -> bool:
     """Whether an edit changes a message that was saved as a secret, and could not be deleted."""
     if not secrets.came_in(session, chat.id, edit.message_id):
         return False
-    value = (keys.named(edit.text) or ("", keys.bare(edit.text)))[1]
-    return value not in secrets.to_mask(session, chat.id)
+    return keys.value_of(edit.text) not in secrets.to_mask(session, chat.id)
 
 
 def without_secret_quote(session: Session, chat: Chat, incoming: Incoming) -> Incoming:
@@ -190,39 +186,38 @@ def _answer(prompts: Sequence[Prompt], incoming: Incoming) -> Answer | None:
     """The prompt that a message answers beyond doubt, if there is one."""
     if incoming.attachment and not incoming.attachment.quoted:
         return None
-    if name_and_value := keys.named(incoming.text):
-        name, value = name_and_value
-        asked = [prompt for prompt in prompts if prompt.name == name]
-        may_be_cut = incoming.more and not (
-            keys.is_whole_key(value) and len(incoming.text) < keys.MESSAGE_LIMIT
-        )
-        if len(asked) == 1 and not may_be_cut:
-            return Answer(_need(asked[0]), value)
-        if asked or re.fullmatch(r"[A-Z]+_[A-Z\d_]+", name):  # It is for another name.
+    named = keys.named(incoming.text)
+    # A key can hold a colon, as a bot's token does.
+    if named and (named.sign == "=" or looks_like_a_secret(named.name.upper())):
+        asked = [prompt for prompt in prompts if prompt.name == named.name]
+        if len(asked) != 1 or named.sign != "=":
             return None
+        if is_plain_setting(named.name):
+            fits = " " not in named.value and not keys.is_key(named.value)
+        else:
+            is_whole = keys.is_whole_key(named.value) and len(incoming.text) < keys.MESSAGE_LIMIT
+            fits = is_whole or not incoming.more
+        return Answer(_need(asked[0]), named.value) if fits else None
     if len(prompts) != 1 or prompts[0].abandoned:
         return None
-    fits = keys.is_setting if is_plain_setting(prompts[0].name) else keys.is_whole_key
-    return Answer(_need(prompts[0]), keys.bare(incoming.text)) if fits(incoming.text) else None
+    has_the_shape = keys.is_setting if is_plain_setting(prompts[0].name) else keys.is_whole_key
+    if has_the_shape(incoming.text):
+        return Answer(_need(prompts[0]), keys.bare(incoming.text))
+    return None
 
 
 def _continued(session: Session, chat: Chat, incoming: Incoming) -> Held | None:
     """The held album or paste that a message is the next part of."""
-    theirs = [each for each in held.of_chat(session, chat.id) if each.person == incoming.sender.id]
-    if not theirs or incoming.edited:
-        return None
-    messages = held.messages(theirs[-1])
-    last = messages[-1]
-    if not last.more or len(messages) >= MAX_PARTS:
-        return None
-    if last.attachment and not last.attachment.quoted:
-        return theirs[-1] if incoming.attachment and incoming.more else None
-    so_far = keys.joined([message.text for message in messages])
-    so_far = (keys.named(so_far) or ("", so_far))[1]
-    if keys.is_key(so_far):
-        return None if keys.is_whole_key(so_far) else theirs[-1]
-    # A key that follows a long letter must not be freed along with it.
-    return None if keys.is_key(incoming.text) or keys.named(incoming.text) else theirs[-1]
+    for each in held.of_chat(session, chat.id) if incoming.follows else ():
+        messages = held.messages(each)
+        if messages[-1].message_id != incoming.follows or len(messages) >= MAX_PARTS:
+            continue
+        so_far = keys.value_of(keys.joined([message.text for message in messages]))
+        if keys.is_key(so_far):
+            return None if keys.is_whole_key(so_far) else each
+        # A key that follows a long letter must not be freed along with it.
+        return None if keys.may_be_secret(incoming.text) else each
+    return None
 
 
 def _need(of: Prompt | Secret) -> Need:

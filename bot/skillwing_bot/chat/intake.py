@@ -174,12 +174,13 @@ class _Batch:
         return False
 
     def _needs(self, chat: Chat, incoming: Incoming) -> list[holding.Need]:
-        if not (self._declared and (name_and_value := keys.named(incoming.text))):
+        if not self._declared:
             return []
-        name, store = name_and_value[0], self._assistant.skill_store
+        store = self._assistant.skill_store
         return [
-            holding.Need(chat_id=chat.id, skill=grants.key_of(store, skill), name=name)
-            for skill in self._declared.get(name, ())
+            holding.Need(chat_id=chat.id, skill=grants.key_of(store, skill), name=named.name)
+            for named in keys.named_lines(incoming.text)
+            for skill in self._declared.get(named.name, ())
             if store.visible(skill, str(chat.id))
         ]
 
@@ -188,8 +189,9 @@ async def _skills_wanting(
     assistant: Assistant, arrivals: Sequence[Arrival]
 ) -> dict[str, list[Skill]]:
     """For the NAME of each message `NAME=value`, the skills that declare it."""
-    found = (keys.named(arrival.incoming.text) for arrival in arrivals)
-    if not (names := {pair[0] for pair in found if pair and not pair[0].istitle()}):
+    found = (each for arrival in arrivals for each in keys.named_lines(arrival.incoming.text))
+    # "Note: …" is no variable, and must not cost a search of the library.
+    if not (names := {each.name for each in found if not each.name.istitle()}):
         return {}
 
     def look_up() -> dict[str, list[Skill]]:

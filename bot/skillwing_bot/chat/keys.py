@@ -6,6 +6,11 @@ not plainly a word, a link or a path counts as a key.
 
 import json
 import re
+from typing import NamedTuple
+
+import regex
+
+from skillwing.skills import looks_like_a_secret
 
 MESSAGE_LIMIT = 4096
 """Telegram cuts a paste into messages of at most this many characters, and does not say so."""
@@ -15,7 +20,18 @@ _BOT_MENTION = re.compile(r"(?i)^@\w+bot\b[\s,:]*|(?<=\s)@\w+bot$")
 _CODE_BLOCK = re.compile(r"(?s)```(?:\w*\n)?(.*)```")
 _QUOTED = re.compile(r"""(?s)["“'‘`«](.+)["”'’`»]""")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
-_NAMED = re.compile(r"(?s)(?:export +)?([A-Za-z_]\w{0,99}) *[=:] *(\S.*)", re.ASCII)
+_NAMED = re.compile(r"(?sa)(?:export +)?([A-Za-z_][\w-]{0,99}) *(=|:(?![/\\])) *([^\s=].*)")
+_SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +")
+_FOUR_BY_FOUR = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}")
+"""How mail services show an app password."""
+_SETTING = re.compile(
+    r"""
+      (https?://|[\w.+-]+@)?([\w-]+\.)+[a-z\d]+([:/]\S*)?      # A host, a link or a mail address.
+    | [a-z]+(-[a-z]+)+-?\d[a-z]?                              # A region.
+    | \d+
+    """,
+    re.VERBOSE,
+)
 
 _LONG_TOKEN = re.compile(r"[!-~]{16,}")
 _LINK = re.compile(
@@ -27,6 +43,7 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 _FILE_NAME = re.compile(r"[\w.()-]+\.[a-zA-Z][a-zA-Z\d]{0,3}")
+_UNSAYABLE = re.compile(r"(?i)[^aeiouy]{8}|q[^u]|[^aeiouy][jxv][^aeiouyr]")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PEM_EDGE = re.compile(r"-----(BEGIN|END) [A-Z\d ]{1,60}-----")
 _SECRET_FIELD = re.compile(
@@ -43,10 +60,43 @@ def bare(text: str) -> str:
     return text
 
 
-def named(text: str) -> tuple[str, str] | None:
-    """The name and the value of `NAME=value`."""
-    found = _NAMED.fullmatch(bare(text))
-    return (found[1], bare(found[2])) if found else None
+class Named(NamedTuple):
+    name: str
+    sign: str
+    """A colon can also begin a sentence, so only "=" leaves no doubt."""
+    value: str
+
+
+def named(text: str) -> Named | None:
+    """A message that is one `NAME=value`. Only a credential's value can have several lines."""
+    if not (found := _NAMED.fullmatch(bare(text))):
+        return None
+    value = bare(found[3])
+    if "\n" in value and not is_key(value):
+        return None
+    return Named(found[1], found[2], value)
+
+
+def named_lines(text: str) -> list[Named]:
+    """As `named`, also for each line of something like a `.env` file."""
+    if whole := named(text):
+        return [whole]
+    found = [named(line) for line in _lines(text)]
+    return [each for each in found if each] if all(found) else []
+
+
+def value_of(text: str) -> str:
+    """A message without the name in front, if it has one."""
+    return found.value if (found := named(text)) else bare(text)
+
+
+def may_be_secret(text: str) -> bool:
+    """Whether a message is a key, or nothing but keys and named values with a secret among them."""
+    if is_key(text) or is_key(value_of(text)):
+        return True
+    lines = _lines(text)
+    others = [line for line in lines if not _is_about_a_key(line)]
+    return len(others) < len(lines) and all(map(named, others))
 
 
 def is_key(text: str) -> bool:
@@ -79,8 +129,23 @@ def joined(pieces: list[str]) -> str:
 
 def is_setting(text: str) -> bool:
     """Whether a message is plainly a host, an address, a region or a port, and not chatter."""
-    text = bare(text)
-    return bool(re.fullmatch(r"\w[!-~]*[.@/-][!-~]*\w|\d+", text)) and not is_key(text)
+    return bool(_SETTING.fullmatch(bare(text))) and not is_key(text)
+
+
+def _lines(text: str) -> list[str]:
+    """Without empty ones and comments."""
+    lines = (line.strip() for line in bare(text).splitlines())
+    return [line for line in lines if line and not line.startswith("# ")]
+
+
+def _is_about_a_key(line: str) -> bool:
+    """A key, perhaps with its name, a word such as "Bearer" or an emoji."""
+    if (found := named(line)) and looks_like_a_secret(found.name):
+        return True
+    value = _SCHEME.sub("", value_of(regex.sub(r"[\p{So}\p{Sk}\ufe0f]+$", "", line)))
+    if _FOUR_BY_FOUR.fullmatch(value):
+        return not _is_words(value)
+    return _is_token(value) or _is_token(line)
 
 
 def _is_token(text: str) -> bool:
@@ -98,8 +163,9 @@ def _is_words(text: str) -> bool:
         return False
     if len(set(letters.lower())) < 4:  # A sound that is drawn out, as in "hmmmmm".
         return True
-    sayable = all(_vowels(word) and len(word) <= _LONGEST_WORD for word in words)
-    return sayable and _vowels(letters) >= len(letters) / 4
+    if any(len(word) > _LONGEST_WORD or _UNSAYABLE.search(word) for word in words):
+        return False
+    return all(map(_vowels, words)) and _vowels(letters) >= len(letters) / 4
 
 
 def _is_path(text: str) -> bool:

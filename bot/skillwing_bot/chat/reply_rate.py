@@ -15,7 +15,10 @@ FOR_A_MEMBER = 5
 FOR_ALL_MEMBERS = 10
 FOR_A_USER_IN_A_GROUP = 15
 IN_A_PRIVATE_CHAT = 60
-REACHED = "That is over the limit of commands and replies in a minute here. Wait a minute."
+REACHED = (
+    "That is over the limit of commands and replies in a minute here. I am dropping what would "
+    "need one; send it again in a minute."
+)
 
 
 class ReplyRate:

@@ -1,6 +1,7 @@
 """A chat's queue, and the one task that takes it in order."""
 
 import asyncio
+import time
 from bisect import insort
 from collections import deque
 from contextlib import suppress
@@ -10,7 +11,7 @@ from skillwing.text import one_line
 from skillwing_bot.chat import outcomes, work
 from skillwing_bot.chat.request import OpenQuestion, Request
 from skillwing_bot.messages import Outgoing
-from skillwing_bot.store import inbox
+from skillwing_bot.store import inbox, secrets
 from skillwing_bot.store.inbox import Row
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 MORE_SECONDS = 1.0
 """How long an album or a long paste waits for its next part."""
+WHOLE_SECONDS = 3.0
+"""How long it may take in all, while other people wait."""
 
 
 class Worker:
@@ -80,9 +83,9 @@ class Worker:
         await self._assistant.commit(inbox.change, dropped, done=True, turn=None)
         return stopped, dropped
 
-    async def stop_those_aside(self) -> None:
+    async def stop_those_aside(self) -> bool:
         """Before a chat starts over: end the requests that would go on with its old history."""
-        await self._end([request for request in self.jobs if request is not self.request])
+        return await self._end([request for request in self.jobs if request is not self.request])
 
     async def close(self, grace: float) -> None:
         """Let running work finish for a while, then leave it in the inbox for the next start."""
@@ -109,6 +112,8 @@ class Worker:
         for request, job in ending.items():
             await asyncio.wait([job])
             await outcomes.stopped(request)
+            await self._assistant.commit(secrets.close_prompts, self._chat.id, request.sender.id)
+            self._assistant.questions.prompts_changed()
         return bool(ending)
 
     def _amend(self, edit: Row) -> bool:
@@ -202,8 +207,10 @@ class Worker:
         return self._has_work()
 
     async def _wait_for_the_rest(self) -> None:
-        seen = 0
+        seen, deadline = 0, time.monotonic() + WHOLE_SECONDS
         while len(rows := self._next_senders_rows()) > seen and rows[-1].incoming.more:
+            if len(rows) < len(self._ready()) and time.monotonic() > deadline:
+                return
             seen = len(rows)
             with suppress(TimeoutError):
                 async with asyncio.timeout(MORE_SECONDS):

@@ -65,7 +65,8 @@ async def stop(request: Request) -> None:
 @feature.command("reset", "Start a new conversation", queued=True)
 async def reset(request: Request) -> None:
     chat = request.chat
-    await chat.worker.stop_those_aside()
+    if await chat.worker.stop_those_aside():
+        await request.say("I stopped what was waiting for an answer here.")
     chat.skills.loaded.clear()
 
     def start_over(session: Session) -> None:

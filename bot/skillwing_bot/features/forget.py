@@ -34,7 +34,9 @@ async def forget(request: Request) -> None:
 @feature.action("forget", queued=True)
 async def erase(request: Request) -> None:
     assistant, chat = request.assistant, request.chat
-    await chat.worker.stop(request, everyones=True)  # Or they would write into the erased chat.
+    # Earlier messages and open requests would write into the erased chat.
+    await chat.worker.stop(request, everyones=True)
+    await chat.worker.stop_those_aside()
     chat.skills.loaded.clear()
     await chat.conversation.discard()
     await chat.conversation.close()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from skillwing import SkillwingError
+from skillwing.skills import looks_like_a_secret
 from skillwing_bot.chat import grants, holding, keys, questions
 from skillwing_bot.chat.feature import Feature
 from skillwing_bot.chat.holding import Answer, Need
@@ -123,8 +124,11 @@ async def _value(request: Request, need: Need, messages: Sequence[Incoming]) -> 
             text = (await request.assistant.channel.download(file)).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise problem from None
-    name, value = keys.named(text) or ("", "")
-    value = value if name == need.name else keys.bare(text)
+    value = keys.bare(text)
+    named = keys.named_lines(text)
+    for each in named:
+        if each.name == need.name or (len(named) == 1 and looks_like_a_secret(each.name.upper())):
+            value = each.value
     if not value or "\0" in value:
         raise SkillwingError(f"That holds no text to save as {need.name}. Paste it as a message.")
     return value

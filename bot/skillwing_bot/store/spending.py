@@ -31,6 +31,11 @@ def used(session: Session, peers: Sequence[int], first: str, last: str) -> Usage
     return Usage(*map(int, session.exec(found).one()))
 
 
+def total(session: Session, day: str) -> int:
+    spend = session.get(Spend, (day, EVERYONE))
+    return spend.input + spend.output if spend else 0
+
+
 def totals(session: Session, day: str) -> dict[int, int]:
     """A day's tokens, by peer."""
     tokens = func.sum(Spend.input + Spend.output)

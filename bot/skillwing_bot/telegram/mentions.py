@@ -20,6 +20,7 @@ class _Run:
     album: str | None
     at: float
     file: Attachment | None
+    last_id: int
     held: list[Arrival]
     """Its parts so far. Empty once one of them has addressed the bot."""
 
@@ -75,9 +76,12 @@ class Mentions:
             and run.album == album
             and (album or not run.held or _goes_on(run.held[-1], arrival))
         ):
+            arrival = _changed(arrival, follows=run.last_id)
             wanted, parts = wanted or not run.held, [*run.held, arrival]
         if incoming.more:
-            runs[key] = _Run(album, now, file, [] if wanted else parts[-MAX_HELD:])
+            runs[key] = _Run(
+                album, now, file, incoming.message_id, [] if wanted else parts[-MAX_HELD:]
+            )
         return parts, wanted
 
 

@@ -94,7 +94,7 @@ def incoming(message: Message, me: User, *, edited: bool) -> Incoming | None:
         return None
     quote = message.quote.text if message.quote else _text(replied) if replied else ""
     quoted_from = _text(replied) if replied else quote
-    if (others or not replied) and keys.is_key(quoted_from):
+    if (others or not replied) and keys.may_be_secret(quoted_from):
         quote = holding.WITHHELD
     return Incoming(
         sender=sender(message),

@@ -25,6 +25,7 @@ _SECRET = re.compile(
     r"\b(?!YOUR_|MY_|MAX_)[A-Z][A-Z\d_]{1,60}_(?:API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD"
     r"|(?:SECRET|PRIVATE)_KEY)\b"
 )
+_SECRET_NAME = re.compile(r"(?!MAX_)(?:[A-Z\d]+_)*(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASS)")
 _PLAIN = re.compile(
     r"(?:^|_)(?:HOST|HOSTNAME|SERVER|PORT|DOMAIN|SUBDOMAIN|BASE_URL|ENDPOINT|USER|USERNAME"
     r"|USER_NAME|EMAIL|EMAIL_ADDRESS|REGION|ZONE|TIMEZONE|TZ|LOCALE|LANGUAGE|CITY|COUNTRY|MODEL)$"
@@ -54,7 +55,7 @@ def programs(texts: Mapping[str, str]) -> set[str]:
 
 
 def looks_like_a_secret(name: str) -> bool:
-    return bool(_SECRET.fullmatch(name))
+    return bool(_SECRET_NAME.fullmatch(name))
 
 
 def is_plain_setting(name: str) -> bool:
