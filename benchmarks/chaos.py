@@ -54,13 +54,16 @@ def judge(user, sent):
     faults["held messages"] = len(held)
     for message in user.messages:
         found = list(MESSAGE.finditer(message.text if message.text.startswith("Answer") else ""))
-        if (message.text, message.reply_to, message.keyboard) == last:
+        is_unique = found or message.reply_to or message.keyboard  # Unlike "I have not kept it".
+        if is_unique and (message.text, message.reply_to, message.keyboard) == last:
             faults["repeated sends"] += 1
             continue
         last = message.text, message.reply_to, message.keyboard
         if message.reply_to in sent and message.text.startswith("⚠️"):
             faults["explanations"] += 1
-            if (number := int(MESSAGE.match(sent[message.reply_to])[3])) > reached:
+            if sent[message.reply_to] in held:  # Its turn may have taken the next messages too.
+                explained[reached + 0.5] = True
+            elif (number := int(MESSAGE.match(sent[message.reply_to])[3])) > reached:
                 explained[reached := number] = True
         for match in found:
             number = int(match[3])

@@ -58,6 +58,8 @@ def test_a_key_is_known_as_people_paste_it(text):
         "mother-in-law's-birthday",
         "getElementsByClassName",
         "what time does this",
+        "48.858370,2.294481",
+        "2027-01-05T10:00:00Z",
         "Note: call me later",
         "x = 1\ny = 2",
         "def f(items):\n    items.append(value_12345)",

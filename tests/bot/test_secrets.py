@@ -130,6 +130,19 @@ async def test_an_ended_prompt_holds_nothing_but_keys(asked, bot, model, how):
     assert not leaked(bot, model, KEY)
 
 
+async def test_an_old_question_replaces_no_key_unasked(asked, bot):
+    await asked.sends("one sec")
+    await asked.sees("Is that SEA_TOKEN?")
+    await asked.sends(KEY)
+    await asked.sees("length 18")
+
+    await asked.taps(SAVE)
+    await asked.sees("You have given SEA_TOKEN since")
+    assert bot.sql("select value from secret") == [(KEY,)]
+    await asked.taps("Yes, replace SEA_TOKEN for sea")
+    await bot.until(lambda: bot.sql("select value from secret") == [("one sec",)])
+
+
 async def test_a_second_key_is_held(asked, bot, model):
     await asked.sends(KEY)
     second = await asked.sends(OTHER_KEY)

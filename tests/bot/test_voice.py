@@ -93,7 +93,7 @@ async def test_a_plain_reply_to_a_transcript_erases_nothing(user, model):
     await user.sends("thanks, what time was that?", reply_to=transcript)
     await user.sees("At nine.")
     await user.sends("/correct at ten")
-    await user.sees("Right after a voice note")
+    await user.sees("works only while a voice note")
 
     assert "Booked." in model.requests[-1].text
 

@@ -155,7 +155,8 @@ class Conversation:
         if ran := request.incoming.ran:
             context.append(
                 f"An earlier try at the next message had started these. Do not repeat them "
-                f"unless you find that they did not happen:\n{outcomes.listed(ran)}"
+                f"unless you find that they did not happen. If the user has since corrected the "
+                f"message, put right whatever no longer fits it:\n{outcomes.listed(ran)}"
             )
         context += [note(request) for note in self._assistant.features.notes]
         return "\n\n".join(filter(None, context))

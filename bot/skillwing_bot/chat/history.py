@@ -1,5 +1,6 @@
 """The past as a new conversation reads it: a summary, then the recent turns word for word."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ KEPT_VERBATIM = 3_000
 MAX_RECAP = 120_000
 MAX_ENTRY = 30_000
 MAX_SUMMARY = 6_000
+_FRAMING_TAG = re.compile(r"<(?=/?(?:earlier|[A-Z]+_[A-Z_]+)>)")
+"""Ours around the history, and the harness's around a message."""
 _SPEAKERS = {"user": "User", "unanswered": "User", "assistant": "You", "note": "Note"}
 _SUMMARISE = (
     "Summarise this chat for the assistant who will go on with it, in at most 400 words. Keep "
@@ -27,7 +30,9 @@ _SUMMARISE = (
 
 def fenced(text: str, address: Address) -> str:
     """In a group, mark each line after the first, so that none can pass for another speaker's."""
-    return text if address.private else "\n| ".join(text.splitlines())
+    if address.private:
+        return text
+    return "\n| ".join(_FRAMING_TAG.sub("‹", text).splitlines())
 
 
 def recap(summary: str, entries: Sequence[Line], address: Address) -> str:

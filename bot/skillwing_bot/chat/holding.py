@@ -16,8 +16,9 @@ from skillwing_bot.messages import Button, Incoming, Outgoing
 from skillwing_bot.store import Session, held, outbox, secrets
 from skillwing_bot.store.tables import Chat, Held, Prompt, Secret
 
-SAVE, DELETE, RELEASE, SKIP = "held.save", "held.delete", "held.release", "held.skip"
-CHOICES = (SAVE, DELETE, RELEASE, SKIP)
+SAVE, REPLACE, DELETE = "held.save", "held.replace", "held.delete"
+RELEASE, SKIP = "held.release", "held.skip"
+CHOICES = (SAVE, REPLACE, DELETE, RELEASE, SKIP)
 REMOVE_SECRET = "secret.undo"
 WITHHELD = "a message that may be a secret, so it is not shown"
 MAX_PARTS = 50
@@ -98,14 +99,7 @@ def hold(session: Session, chat: Chat, parts: Sequence[Incoming], doubt: Doubt) 
     needs = doubt.needs[:_MAX_OFFERS]
     if not chat.address.private:
         needs = [need for need in needs if is_plain_setting(need.name)]
-    buttons = [
-        Button(
-            label=f"Yes, save as {need.name} for {need.skill_name}",
-            action=SAVE,
-            argument=f"{id} {need.model_dump_json()}",
-        )
-        for need in needs
-    ]
+    buttons = [_save_button(session, id, need) for need in needs]
     buttons.append(Button(label="It is a secret: just delete it", action=DELETE, argument=str(id)))
     if doubt.at_prompt:
         buttons.append(Button(label="No, and stop asking", action=SKIP, argument=str(id)))
@@ -113,12 +107,16 @@ def hold(session: Session, chat: Chat, parts: Sequence[Incoming], doubt: Doubt) 
     names = " or ".join(dict.fromkeys(need.name for need in needs))
     question = f"Is that {names}?" if names else "Is that a secret?"
     card = Outgoing(
-        text=f"🔒 {question} I am keeping it from the model until you say.",
+        text=f"🔒 {question} The model does not see it until you say.",
         buttons=[[button] for button in buttons],
         only=incoming.sender.id,
         reply_to=incoming.message_id,
     )
     outbox.add(session, chat, card)
+
+
+def is_given(session: Session, need: Need) -> bool:
+    return need in map(_need, secrets.of_chat(session, need.chat_id))
 
 
 def save(session: Session, chat: Chat, answer: Answer, messages: Sequence[Incoming]) -> None:
@@ -218,6 +216,12 @@ def _continued(session: Session, chat: Chat, incoming: Incoming) -> Held | None:
         # A key that follows a long letter must not be freed along with it.
         return None if keys.may_be_secret(incoming.text) else each
     return None
+
+
+def _save_button(session: Session, held_id: int, need: Need) -> Button:
+    action, verb = (REPLACE, "replace") if is_given(session, need) else (SAVE, "save as")
+    label = f"Yes, {verb} {need.name} for {need.skill_name}"
+    return Button(label=label, action=action, argument=f"{held_id} {need.model_dump_json()}")
 
 
 def _need(of: Prompt | Secret) -> Need:

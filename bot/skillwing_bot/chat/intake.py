@@ -235,9 +235,8 @@ async def press(
             return reply_rate.REACHED
         if button.closes:
             outbox.close(session, menu)
-            answered = (
-                button.action == ANSWER and questions.is_open(button) and 0 < len(shown) < 3900
-            )
+            is_answer = button.action == ANSWER and questions.is_open(button)
+            answered = (is_answer or button.action in holding.CHOICES) and 0 < len(shown) < 3900
             text = f"{shown}\n\n▸ {button.label}" if answered else ""
             outbox.add(session, chat.record, Outgoing(text=text, replaces=message))
         if handler:

@@ -22,6 +22,9 @@ _QUOTED = re.compile(r"""(?s)["“'‘`«](.+)["”'’`»]""")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 _NAMED = re.compile(r"(?sa)(?:export +)?([A-Za-z_][\w-]{0,99}) *(=|:(?![/\\])) *([^\s=].*)")
 _SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +")
+_LAST_EMOJI = regex.compile(r"(?r)[\p{So}\p{Sk}\ufe0f]*\Z")  # Backwards, or it is quadratic.
+_FIGURES = re.compile(r"(?!.*\d{16})[\d\W_TZ]+")
+"""A phone number, a moment, a place or a sum, or nothing but marks."""
 _FOUR_BY_FOUR = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}")
 """How mail services show an app password."""
 _SETTING = re.compile(
@@ -142,14 +145,14 @@ def _is_about_a_key(line: str) -> bool:
     """A key, perhaps with its name, a word such as "Bearer" or an emoji."""
     if (found := named(line)) and looks_like_a_secret(found.name):
         return True
-    value = _SCHEME.sub("", value_of(regex.sub(r"[\p{So}\p{Sk}\ufe0f]+$", "", line)))
+    value = _SCHEME.sub("", value_of(_LAST_EMOJI.sub("", line, count=1)))
     if _FOUR_BY_FOUR.fullmatch(value):
         return not _is_words(value)
     return _is_token(value) or _is_token(line)
 
 
 def _is_token(text: str) -> bool:
-    if not _LONG_TOKEN.fullmatch(text) or not re.search(r"[A-Za-z\d]", text):
+    if not _LONG_TOKEN.fullmatch(text) or _FIGURES.fullmatch(text):
         return False
     sentence = text.rstrip(".,!?")
     return not (_is_words(sentence) or _LINK.fullmatch(sentence) or _is_path(sentence))

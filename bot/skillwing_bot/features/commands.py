@@ -21,7 +21,7 @@ feature = Feature()
 IN_GROUPS = (
     "Everyone here can write the workspace, so Python imports nothing from it unless you set "
     "PYTHONPATH. A command or script with the network or a secret starts in a new folder, with "
-    "links to the workspace files that it names, and what it makes there moves to the workspace. "
+    "only the workspace files that it names in full (no globs); its changes reach the workspace. "
     "It finds other files under $WORKSPACE; do not cd there."
 )
 

@@ -48,8 +48,8 @@ async def correct(request: Request) -> None:
     heard = next((row for row in rows if row.incoming.spoken), None)
     if not (heard and request.text):
         raise SkillwingError(
-            "Right after a voice note's answer, send /correct and the whole of what you said. "
-            "To correct typed words, edit their message."
+            "/correct works only while a voice note is the last message that I answered, and takes "
+            "the whole of what you said. Otherwise just tell me what to change."
         )
     await _redo(request, rows, _reworded(rows, heard, request.text))
 

@@ -36,22 +36,28 @@ async def remove(request: Request) -> None:
 
 
 @feature.action(holding.SAVE)
+@feature.action(holding.REPLACE)
 async def save(request: Request) -> None:
-    chat, need = request.chat, Need.model_validate_json(request.text.partition(" ")[2])
-    messages = await request.assistant.commit(held.get, chat.id, _held_id(request))
+    record, need = request.chat.record, Need.model_validate_json(request.text.partition(" ")[2])
+    messages = await request.assistant.commit(held.get, record.id, _held_id(request))
+    value, problem = "", ""
     try:
         value = await _value(request, need, messages) if messages else ""
     except SkillwingError as error:
-        # The buttons are used up, and the message must not be left with no way out.
-        doubt = holding.Doubt([], at_prompt=False)
-        await request.say(f"⚠️ {error}")
-        await _decide(
-            request, lambda session, taken: holding.hold(session, chat.record, taken, doubt)
-        )
-        return
+        problem = str(error)
+
+    def ask_again(session: Session, taken: Sequence[Incoming], why: str, needs: list[Need]) -> None:
+        """The buttons are used up, and the message must not be left with no way out."""
+        outbox.add(session, record, Outgoing(text=f"⚠️ {why}"))
+        holding.hold(session, record, taken, holding.Doubt(needs, at_prompt=False))
 
     def store(session: Session, taken: Sequence[Incoming]) -> None:
-        holding.save(session, chat.record, Answer(need, value), taken)
+        if problem:
+            ask_again(session, taken, problem, [])
+        elif request.incoming.action == holding.SAVE and holding.is_given(session, need):
+            ask_again(session, taken, f"You have given {need.name} since I asked.", [need])
+        else:
+            holding.save(session, record, Answer(need, value), taken)
 
     await _decide(request, store)
     await grants.note_scripts_of_holders(request.assistant)
@@ -61,7 +67,7 @@ async def save(request: Request) -> None:
 async def delete(request: Request) -> None:
     record = request.chat.record
     if record.address.private:
-        text = "I have not kept it. To give it to a skill, send NAME=value, or wait to be asked."
+        text = "I have not kept it. What you saved before stays, and NAME=value changes it."
     else:
         text = "I have not kept it. Others here may have seen it, so replace it where it was made."
 

@@ -82,6 +82,9 @@ async def sent_as_a_file(request: Request) -> bool:
         return False
     if request.text:
         request.starts = skill, ""
+        await request.chat.note(
+            f"The skill in the next message's file is now installed: {skill.id}"
+        )
     else:
         await request.say(f"Installed {skill.id}. Ask for what it does, or see /skills.")
     return not request.text

@@ -28,9 +28,10 @@ def came_in(session: Session, chat_id: int, message_id: int) -> bool:
 
 
 def count_in(copy: Path) -> int:
-    """The secrets in a copy of the database, which may be of an older format."""
+    """The secrets and held messages in a copy of the database, of any format."""
     with closing(sqlite3.connect(copy)) as database:
-        count: int = database.execute("select count(value) from secret").fetchone()[0]
+        names = database.execute("select name from secret where value is not null")
+        count = sum(not is_plain_setting(name) for (name,) in names)
         if database.execute("pragma table_info(held)").fetchall():
             count += database.execute("select count(*) from held").fetchone()[0]
         return count

@@ -184,5 +184,5 @@ def _forwarded(origin: MessageOrigin | None) -> str:
 
 
 def _name(name: str) -> str:
-    """Without what could pass for the end of a `[name]`."""
-    return re.sub(r"[\[\]\s]+", " ", name).strip()
+    """Without what could pass for a role, or for the end of a `[name]`."""
+    return re.sub(r"[\[\]()\s]+", " ", name).strip()
