@@ -15,7 +15,7 @@ from skillwing_bot.messages import Address, Outgoing
 log = logging.getLogger(__name__)
 feature = Feature()
 IDLE_SECONDS = 3600
-_REST_PER_SKILL = 0.2  # Seconds between two checks, since each reads every installed file.
+_REST_PER_SKILL = 0.2  # Seconds between two checks, since each reads every saved version.
 
 
 @dataclass

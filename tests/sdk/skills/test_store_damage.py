@@ -6,6 +6,7 @@ import pytest
 from skillwing.skills import SkillError
 from skillwing.skills.install import SkillStore
 from tests.sdk.skills.test_install import bodies, teach
+from tests.standins.git import skill_text, write_files
 
 
 def write_manifest(text):
@@ -29,7 +30,7 @@ FOLDERS = {
     "no versions": lambda root: shutil.rmtree(root / "versions"),
     "nothing installed": lambda root: shutil.rmtree(root / "installed"),
     "changed versions": edit("versions/*/SKILL.md"),
-    "changed installed": edit("installed/*/*/SKILL.md"),
+    "garbled installed": edit("installed/*/*/SKILL.md"),
 }
 
 
@@ -79,6 +80,16 @@ async def test_without_a_spare_copy_a_taught_skill_comes_back_hidden(store, tmp_
     await store.share(store.find("tea"))
     assert await bodies(store, "a") == ["Boil."]
     assert any(b"Steep." in data for data in files(tmp_path / "aside").values())
+
+
+async def test_an_edit_or_a_file_that_a_script_left_is_no_damage(store, tmp_path):
+    [record] = store.records()
+    changes = {"SKILL.md": skill_text("tea", "Brew."), "state/seen.json": "[]"}
+    write_files(store.folder / record.slot, changes)
+
+    assert await store.damage() is None
+    assert await store.repair(tmp_path / "aside") == []
+    assert await bodies(store, "a") == ["Brew."]
 
 
 async def test_a_newer_manifest_is_not_repaired(store, tmp_path):

@@ -73,16 +73,15 @@ class Repair:
     def _mend(self, record: Record, manifest: Manifest) -> Record | None:
         """Each of a skill's two copies mends the other. None if neither is whole."""
         shelf = self._shelf
-        saved, installed = shelf.has_version(record.content_hash), shelf.is_installed(record)
-        if not (saved or installed):
-            manifest.pending.discard(record.slot)
-            self._done.append(f"No whole copy of {record.name} is left. Add it again.")
-            return None
-        if not saved:
+        if not shelf.has_version(record.content_hash):
+            if hash_of(shelf.folder / record.slot) != record.content_hash:
+                manifest.pending.discard(record.slot)
+                self._done.append(f"No whole copy of {record.name} is left. Add it again.")
+                return None
             self._set_aside(shelf.versions / record.content_hash)
             shelf.keep(shelf.installed(record))
             self._done.append(f"Saved {record.name} again from its installed files.")
-        if not installed:
+        if not shelf.is_usable(record):
             self._set_aside(shelf.folder / record.slot)
             manifest.pending.add(record.slot)
             self._done.append(f"Installed {record.name} again from its saved copy.")

@@ -13,9 +13,11 @@ from pathlib import Path
 from shutil import rmtree
 
 from skillwing.skills.disk import load, save, scratch
+from skillwing.skills.document import read_document
 from skillwing.skills.errors import SkillError
-from skillwing.skills.install.content import Content, digest, gather, write
+from skillwing.skills.install.content import Content, digest, gather, is_skill_file, write
 from skillwing.skills.install.records import FORMAT, Format, Manifest, Record, Version, top_folder
+from skillwing.skills.parse import parse_skill
 
 
 class StoreDamaged(SkillError):
@@ -104,7 +106,7 @@ class Shelf:
             raise StoreDamaged(self.root, cause)
 
     def check(self) -> None:
-        """Read every file, and raise if anything is damaged. It writes nothing."""
+        """Read every saved version, and raise if anything is damaged. It writes nothing."""
         self.between_changes(self._check)
 
     def between_changes[T](self, read: Callable[[], T]) -> T:
@@ -128,8 +130,21 @@ class Shelf:
     def has_version(self, content_hash: str) -> bool:
         return hash_of(self.versions / content_hash) == content_hash
 
-    def is_installed(self, record: Record) -> bool:
-        return hash_of(self.folder / record.slot) == record.content_hash
+    def is_usable(self, record: Record) -> bool:
+        """Whether its folder has every file of the saved version, and the skill there loads.
+
+        An edit is no damage: the operator can make one, and so can a script with no sandbox.
+        """
+        folder, saved = self.folder / record.slot, self.versions / record.content_hash
+        names, _ = gather(saved)
+        if not all((folder / name).is_file() for name in names):
+            return False
+        main = folder / min(filter(is_skill_file, names))
+        try:
+            parse_skill(read_document(main), main, record.source)
+        except SkillError:
+            return False
+        return True
 
     def unlisted(self, manifest: Manifest) -> list[Path]:
         """The installed folders that a manifest knows nothing of."""
@@ -194,8 +209,8 @@ class Shelf:
         for record in manifest.skills:
             for version in record.versions:
                 self.verify(version)
-            if record.slot not in manifest.pending and not self.is_installed(record):
-                cause = f"the installed files of {record.name} are missing or were changed"
+            if record.slot not in manifest.pending and not self.is_usable(record):
+                cause = f"the installed files of {record.name} are missing or garbled"
                 raise StoreDamaged(self.root, cause)
 
     def _use(self, manifest: Manifest) -> None:

@@ -59,7 +59,7 @@ class SkillStore:
         return True
 
     async def damage(self) -> str | None:
-        """Read every file of the store, and say what is wrong with it and how to mend that."""
+        """Say what is wrong with the store and how to mend that. It reads every saved version."""
         try:
             await off_loop(self._shelf.check)
         except SkillError as error:
