@@ -170,6 +170,15 @@ async def test_released_folders_are_adopted(bot, owner, model):
     assert (bot.data / f"chats/1/owner_{OWNER}_0").exists()
 
 
+async def test_the_database_is_not_upgraded_beneath_an_older_bot(bot, shell):
+    shutil.copytree(RELEASED, bot.data)
+
+    with sole_instance(bot.data):
+        assert "Stop that bot" in (await shell.here("pair")).err
+
+    assert migrate.version_of(bot.data / "skillwing.db") == "0001"
+
+
 async def test_forget_leaves_no_word_of_a_taught_skill(user, bot, model):
     await teach(user, model, "quokka", "zebrafish")
     await teach(user, model, "quokka", "narwhal", "Update")

@@ -13,7 +13,13 @@ from filelock import FileLock
 from sqlalchemy import Connection, Engine, StaticPool, create_engine
 
 from skillwing import SkillwingError
-from skillwing_bot.health import Damaged, DatabaseFault, is_damage, require_finished_restore
+from skillwing_bot.health import (
+    Damaged,
+    DatabaseFault,
+    is_damage,
+    is_running,
+    require_finished_restore,
+)
 
 MIGRATIONS = Path(__file__).parent.parent / "migrations"
 
@@ -100,6 +106,11 @@ def upgrade(engine: Engine, path: Path) -> None:
         if version == known_versions()[-1]:  # Another process has done it meanwhile.
             return
         if version:
+            if is_running(path.parent):  # A bot of this release would have upgraded it.
+                raise DatabaseFault(
+                    f"An older Skillwing is running on {path.parent}, and could not use the "
+                    "database after an upgrade. Stop that bot, and then run this again."
+                )
             copy(path, path.with_suffix(f".before-upgrade-from-{version}.db"))
         with engine.begin() as connection:
             connection.exec_driver_sql("begin immediate")
