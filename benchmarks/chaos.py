@@ -61,10 +61,7 @@ def judge(user, sent):
         last = message.text, message.reply_to, message.keyboard
         if message.reply_to in sent and message.text.startswith("⚠️"):
             faults["explanations"] += 1
-            if sent[message.reply_to] in held:  # Its turn may have taken the next messages too.
-                explained[reached + 0.5] = True
-            elif (number := int(MESSAGE.match(sent[message.reply_to])[3])) > reached:
-                explained[reached := number] = True
+            explained[reached + 0.5] = True  # Its turn may have taken the next messages too.
         for match in found:
             number = int(match[3])
             faults["in the wrong chat"] += int(match[2]) != user.id
@@ -152,7 +149,7 @@ async def play(stage, seed, chats, messages, kills):
         tap_what_is_offered()
         return not (busy or stage.telegram.pending) and offered == len(taps)
 
-    await stage.until(settled, timeout=120)
+    await stage.until(settled, timeout=400)  # A backlog drains at Telegram's pace.
     for task in taps.values():
         task.cancel()
     for user, texts in sent.items():

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from skillwing import SkillwingError
-from skillwing.testing import says, waits
+from skillwing.testing import calls, fails, says, waits
 from skillwing_bot.chat import holding
 from skillwing_bot.features import basics
 from skillwing_bot.telegram import updates
@@ -108,3 +108,27 @@ async def test_the_owner_hears_once_that_the_bot_cannot_start(bot, owner):
 
     await owner.sees("My database is damaged")
     assert len(owner.screen) == 1
+
+
+async def test_a_resumed_turn_keeps_its_effects_when_an_older_message_waits(
+    user, bot, telegram, model
+):
+    model.script(calls("run_command", command="echo one"), fails(400))
+    model.script(waits(go := asyncio.Event()) + says("Slow."))
+    model.script(calls("run_command", command="touch paid; sleep 99"))
+    model.reply = lambda request: says("Fine.")
+    await user.sends("pay")
+    await user.sees("already started")
+    await user.sends("slow")
+    await model.request("slow")
+    await user.taps("Resume")
+    await user.sends("older")  # It is stored before the copy of "pay" that Resume makes.
+    await telegram.confirmed()
+    go.set()
+    await bot.until((bot.workspace(user) / "paid").exists)
+
+    await user.sends("newer")
+    await telegram.confirmed()
+    await bot.restart()
+
+    await user.sees("touch paid", buttons=["Resume", "Discard"])

@@ -57,6 +57,8 @@ def steers(request: Request, row: Row) -> bool:
     return (
         bool(request.view.tools)
         and not request.waiting
+        # After a crash its rows are read by id, and the first must be the one with its effects.
+        and row.id > request.rows[-1].id
         and not (
             request.settled or incoming.attachment or incoming.more or incoming.quote or row.turn
         )
