@@ -61,7 +61,11 @@ def judge(user, sent):
         last = message.text, message.reply_to, message.keyboard
         if message.reply_to in sent and message.text.startswith("⚠️"):
             faults["explanations"] += 1
-            explained[reached + 0.5] = True  # Its turn may have taken the next messages too.
+            number = int(MESSAGE.match(sent[message.reply_to])[3])
+            if number > reached and sent[message.reply_to] not in held:
+                explained[reached := number] = True
+            else:  # It was retried or freed, and its turn may have taken the next messages too.
+                explained[reached + 0.5] = True
         for match in found:
             number = int(match[3])
             faults["in the wrong chat"] += int(match[2]) != user.id
