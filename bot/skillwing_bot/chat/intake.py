@@ -33,14 +33,17 @@ _ALWAYS_HEARD = ("stop", "forget")
 
 async def accept(assistant: Assistant, arrivals: Sequence[Arrival]) -> None:
     """Commit arrivals whose access was checked, then set their chats to work."""
+
+    def store(session: Session) -> tuple[list[tuple[Chat, Row]], bool]:
+        batch = _Batch(assistant, session, declared, waiting.copy())
+        return batch.take(arrivals), batch.answered_a_prompt
+
     try:
         declared = await _skills_wanting(assistant, arrivals)
         waiting = Counter[tuple[Address, int]]()
         for address in {arrival.address for arrival in arrivals}:
             waiting.update((address, row.incoming.sender.id) for row in assistant.queue(address))
-        taken = await assistant.try_commit(
-            lambda session: _Batch(assistant, session, declared, waiting.copy()).take(arrivals)
-        )
+        taken, answered_a_prompt = await assistant.try_commit(store)
     except StoreError as error:
         await assistant.outage.report(error, [arrival.address for arrival in arrivals])
         raise
@@ -52,7 +55,8 @@ async def accept(assistant: Assistant, arrivals: Sequence[Arrival]) -> None:
             for arrival in arrivals:
                 await accept(assistant, [arrival])
         return
-    assistant.questions.prompts_changed()
+    if answered_a_prompt:
+        assistant.questions.prompts_changed()
     for chat, row in taken:
         assistant.session_of(chat).worker.receive(row)
 
@@ -91,6 +95,7 @@ class _Batch:
         self._declared = declared
         self._waiting = waiting
         """How many messages each person has in each chat's queue."""
+        self.answered_a_prompt = False
 
     def take(self, arrivals: Sequence[Arrival]) -> list[tuple[Chat, Row]]:
         session, taken = self._session, []
@@ -137,6 +142,7 @@ class _Batch:
                 return self._has_room(chat, incoming)
             case holding.Answer():
                 holding.save(session, chat, verdict, [incoming])
+                self.answered_a_prompt = True
             case holding.NextPart():
                 held.append(session, verdict.of, incoming)
             case holding.Doubt():
