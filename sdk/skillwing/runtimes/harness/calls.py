@@ -1,6 +1,7 @@
-"""The tool calls of one turn.
+"""The tool calls of one turn, run in the order in which the model made them.
 
-The harness asks leave for all the calls of a reply at once, and then runs them one by one.
+The harness asks leave for the calls of a reply in that order. On a busy machine it can overlap or
+swap those that have leave, so a call gets leave only when the calls ahead of it are over.
 """
 
 import asyncio
@@ -14,13 +15,15 @@ from skillwing.runtimes import Host, Spec
 from skillwing.runtimes.harness import incoming, outgoing
 from skillwing.runtimes.harness.outgoing import Json
 
+type _Unfinished = dict[str, asyncio.Event]  # By call id. Each is set when its call is over.
+
 
 class Calls:
     def __init__(self, spec: Spec, host: Host, send: Callable[[Json], Awaitable[None]]) -> None:
         self._host, self._send = host, send
         self._ours = {tool.name: tool for tool in spec.tools}
         self._jobs: list[asyncio.Task[Any]] = []
-        self._unfinished: dict[str, asyncio.Event] = {}
+        self._unfinished: _Unfinished = {}
         self._early: dict[str, asyncio.Task[ToolEnded]] = {}
         self._permitted: dict[str, ToolCall] = {}
 
@@ -29,7 +32,7 @@ class Calls:
 
     async def hook(self, hook: Json) -> None:
         if before := hook.get("preToolArgs"):
-            await self._announced(hook["requestId"], before)
+            self._announced(hook["requestId"], before)
             return
         after = hook.get("postToolArgs") or hook.get("onToolErrorArgs", {})
         if call := self._permitted.pop(id := after.get("callId", ""), None):
@@ -46,36 +49,43 @@ class Calls:
             if isinstance(outcome, Exception):
                 raise outcome
 
-    async def _announced(self, request: str, hook: Json) -> None:
-        call, ahead = incoming.hooked_call(hook, self._ours), dict(self._unfinished)
-        self._unfinished[call.id] = asyncio.Event()
-        if not (ours := self._ours.get(call.name)):
-            self._start(self._permit(request, call, ahead))
-            return
-        if ours.concurrent:
-            ahead = {id: over for id, over in ahead.items() if id not in self._early}
-            self._early[call.id] = self._start(self._run_after(ahead, call))
+    def _announced(self, request: str, hook: Json) -> None:
+        call = incoming.hooked_call(hook, self._ours)
+        # Some model servers give every call one id. The harness then announces all, and runs one.
+        ahead = {id: over for id, over in self._unfinished.items() if id != call.id}
+        self._unfinished.setdefault(call.id, asyncio.Event())
+        if call.name in self._ours:
+            self._start(self._permit_own(request, call, ahead))
+        else:
+            self._start(self._permit_built_in(request, call, ahead))
+
+    async def _permit_own(self, request: str, call: ToolCall, ahead: _Unfinished) -> None:
+        if self._ours[call.name].concurrent:
+            await _all_over({id: over for id, over in ahead.items() if id not in self._early})
+            # The harness would ask for its result only after that of the call before it.
+            self._early[call.id] = self._start(self._host.run_tool(call))
+        else:
+            await _all_over(ahead)
         await self._send(outgoing.tool_allowed(request))  # It is checked when we run it.
 
-    async def _permit(self, request: str, asked: ToolCall, ahead: dict[str, asyncio.Event]) -> None:
-        await _all(ahead)  # They may load the skill that this call reads, or swap its path.
+    async def _permit_built_in(self, request: str, asked: ToolCall, ahead: _Unfinished) -> None:
+        await _all_over(ahead)
         try:
             call = await self._host.permit(asked)
         except Refused as refusal:
             self._finished(asked.id)
             await self._send(outgoing.tool_denied(request, str(refusal)))
             return
-        if asked.name.rpartition("/")[2] in incoming.RESOURCE_TOOLS:
-            await self._host.emit(ToolEnded(call, ""))  # The harness never reports their end.
+        # The harness never reports the end of `finish` or of a resource tool.
+        if asked.name == FINISH:
             self._finished(asked.id)
-        elif asked.name != FINISH:
+        elif asked.name.rpartition("/")[2] in incoming.RESOURCE_TOOLS:
+            await self._host.emit(ToolEnded(call, ""))
+            self._finished(asked.id)
+        else:
             self._permitted[asked.id] = call
         changed = None if call.arguments == asked.arguments else call.arguments
         await self._send(outgoing.tool_allowed(request, changed))
-
-    async def _run_after(self, ahead: dict[str, asyncio.Event], call: ToolCall) -> ToolEnded:
-        await _all(ahead)
-        return await self._host.run_tool(call)
 
     async def _answer(self, call: ToolCall) -> None:
         result = await (self._early.get(call.id) or self._host.run_tool(call))
@@ -83,6 +93,7 @@ class Calls:
         await self._send(outgoing.tool_response(result))
 
     def _finished(self, id: str) -> None:
+        self._early.pop(id, None)
         if over := self._unfinished.pop(id, None):
             over.set()
 
@@ -92,6 +103,6 @@ class Calls:
         return task
 
 
-async def _all(calls: dict[str, asyncio.Event]) -> None:
+async def _all_over(calls: _Unfinished) -> None:
     for over in calls.values():
         await over.wait()
