@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skillwing import SkillwingError
 from skillwing.sandbox import folders
+from skillwing.text import one_line
 
 FOLDERS = ("outbox", "skills", "chats")
 DEEP = "SKILLWING.deep"
@@ -25,6 +26,11 @@ def may_be_link(top: str, depth: int) -> bool:
     `depth` counts the folders above it, and `top` is the first of them.
     """
     return top == "chats" and depth > 2
+
+
+def printable(path: str) -> str:
+    """A path for a message. A command can give a file any name."""
+    return one_line(ascii(path), 200)
 
 
 def remove_leftovers(data_dir: Path) -> None:

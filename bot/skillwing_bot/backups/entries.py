@@ -14,8 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillwing.sandbox import folders
-from skillwing.text import one_line
-from skillwing_bot.backups import DEEP, LINKED, BackupError, may_be_link
+from skillwing_bot.backups import DEEP, LINKED, BackupError, may_be_link, printable
 
 _SPELLED_OUT_DEPTH = 100
 _LINKS_PER_COPY = 1000  # File systems limit the links to one file, each to its own number.
@@ -127,7 +126,7 @@ class FolderPacker:
         content = _Content(descriptor, sparse_map, extents)
         self._archive.addfile(member, io.BufferedReader(content))
         if content.shrunk:
-            self._summary.shrunk.append(one_line(ascii(name), 200))
+            self._summary.shrunk.append(printable(name))
 
     def _require_readable(self, entry: folders.Entry) -> None:
         """What is another user's is no command's doing, and the operator must hear of it."""
@@ -146,7 +145,7 @@ class FolderPacker:
         self._leave_out(f"{self._name}/{path}", "it changed while it was read")
 
     def _leave_out(self, path: str, cause: str) -> None:
-        self._summary.left_out.append(f"{one_line(ascii(path), 200)}: {cause}")
+        self._summary.left_out.append(f"{printable(path)}: {cause}")
 
 
 def add_folder_entry(archive: tarfile.TarFile, folder: Path, name: str) -> None:
@@ -160,7 +159,7 @@ def add_folder_entry(archive: tarfile.TarFile, folder: Path, name: str) -> None:
 
 def _unreadable(path: str, cause: str) -> BackupError:
     return BackupError(
-        f"No backup was made, because {one_line(ascii(path), 200)} cannot be read: {cause}. Give "
+        f"No backup was made, because {printable(path)} cannot be read: {cause}. Give "
         "the data folder to the user who runs the bot (chown -R), and check the disk."
     )
 

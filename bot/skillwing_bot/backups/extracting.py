@@ -9,8 +9,7 @@ from pathlib import Path, PurePosixPath
 from secrets import token_hex
 from typing import IO, cast
 
-from skillwing.text import one_line
-from skillwing_bot.backups import DEEP, FOLDERS, LINKED, BackupError, may_be_link
+from skillwing_bot.backups import DEEP, FOLDERS, LINKED, BackupError, may_be_link, printable
 from skillwing_bot.settings import DATABASE_FILE
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -133,4 +132,4 @@ class _Extractor:
 
 
 def _misplaced(member: tarfile.TarInfo) -> NotABackup:
-    return NotABackup(f"{one_line(ascii(member.name), 200)} does not belong in one")
+    return NotABackup(f"{printable(member.name)} does not belong in one")

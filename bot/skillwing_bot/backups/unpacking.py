@@ -14,6 +14,7 @@ from typing import IO
 from skillwing.sandbox import folders
 from skillwing_bot.backups import FOLDERS, BackupError, remove_leftovers
 from skillwing_bot.backups.extracting import NotABackup, extract
+from skillwing_bot.chat.folders import PACKAGES
 from skillwing_bot.health import (
     DATABASE_FAULT,
     TERMINAL_LOCK,
@@ -41,7 +42,7 @@ def restore(backup: IO[bytes], data_dir: Path, *, replace: bool) -> Path | None:
             staged = extract(backup, work)
             _check_database(staged / DATABASE_FILE)
             # Some of these are filed under chats' ids, which the backup may give to other chats.
-            folders.remove((data_dir / "cache" / "packages").resolve())
+            folders.remove((data_dir / PACKAGES).resolve())
             marker.touch()
             aside = _move_aside(data_dir)
             for name in (*FOLDERS, DATABASE_FILE):

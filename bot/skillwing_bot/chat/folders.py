@@ -23,6 +23,7 @@ from skillwing_bot.store.tables import Chat
 
 log = logging.getLogger(__name__)
 CHATS = "chats"
+PACKAGES = "cache/packages"
 _FOLDER_LABEL = re.compile(r"owner_(-?\d+)_(\d+)")
 _SKILLS_LABEL = re.compile(r"(\d+)_(-?\d+)_(\d+)")
 
@@ -55,12 +56,9 @@ def make(data_dir: Path, chat: Chat) -> None:
 
 def empty(data_dir: Path, chat: Chat) -> None:
     """Delete all that is in a chat's folder but its label."""
-
-    def fail(_: str, error: OSError) -> None:
-        raise error
-
     # Only the operator can have put a link on the way, such as to a larger disk.
-    for entry in folders.walk(of_chat(data_dir, chat).resolve(), fail, contents_first=True):
+    root = of_chat(data_dir, chat).resolve()
+    for entry in folders.walk(root, folders.fail, contents_first=True):
         if entry.parent_names or not _FOLDER_LABEL.fullmatch(entry.name):
             entry.delete()
 

@@ -20,6 +20,7 @@ from skillwing_bot.store.tables import Chat
 
 if TYPE_CHECKING:
     from skillwing_bot.chat.assistant import Assistant
+    from skillwing_bot.chat.session import ChatSession
 
 INSTALLED = "installed/"
 
@@ -63,8 +64,7 @@ async def note_scripts_of_holders(assistant: Assistant) -> None:
     for chat, key in await assistant.commit(_holders_with_no_note):
         for record in store.records():
             if key == INSTALLED + record.slot:
-                scripts = await Scripts.of(store, record)
-                await assistant.session_of(chat).prefer(_note(key), scripts.model_dump_json())
+                await _write_note(assistant.session_of(chat), key, await Scripts.of(store, record))
 
 
 class Grants:
@@ -135,13 +135,12 @@ class Grants:
             new = await Scripts.of(self._store, record)
             if old and (changed := new.changed_since(old)):
                 await self._ask_about(changed, record)
-            await self._chat.prefer(_note(self.key), new.model_dump_json())
+            await _write_note(self._chat, self.key, new)
 
     async def accept_scripts(self) -> None:
         """For the chat in which an update was approved, whose card has shown what changed."""
         if record := self._store.record(self._skill):
-            scripts = await Scripts.of(self._store, record)
-            await self._chat.prefer(_note(self.key), scripts.model_dump_json())
+            await _write_note(self._chat, self.key, await Scripts.of(self._store, record))
 
     async def revoke(self) -> None:
         await self._request.assistant.commit(secrets.remove, self._chat.id, self.key)
@@ -175,6 +174,10 @@ class Grants:
 def _note(key: str) -> str:
     """The preference that holds a skill's `Scripts`."""
     return f"{key} scripts"
+
+
+async def _write_note(chat: ChatSession, key: str, scripts: Scripts) -> None:
+    await chat.prefer(_note(key), scripts.model_dump_json())
 
 
 def _holders_with_no_note(session: Session) -> list[tuple[Chat, str]]:

@@ -116,7 +116,7 @@ def hold(session: Session, chat: Chat, parts: Sequence[Incoming], doubt: Doubt) 
 
 
 def is_given(session: Session, need: Need) -> bool:
-    return need in map(_need, secrets.of_chat(session, need.chat_id))
+    return secrets.value(session, need.chat_id, need.skill, need.name) is not None
 
 
 def save(session: Session, chat: Chat, answer: Answer, messages: Sequence[Incoming]) -> None:

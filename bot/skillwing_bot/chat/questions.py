@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from skillwing import Refused
 from skillwing.skills import is_plain_setting
-from skillwing_bot.chat.holding import Need
+from skillwing_bot.chat.holding import Need, is_given
 from skillwing_bot.chat.request import OpenQuestion, Request
 from skillwing_bot.messages import Address, Button, Outgoing, Role
 from skillwing_bot.store import Session, outbox, secrets
@@ -77,7 +77,7 @@ class Questions:
         cancel = [[Button(label="Cancel", action=CANCEL_SECRET, argument=need.model_dump_json())]]
 
         def open_unless_given(session: Session) -> None:
-            if secrets.value(session, prompt) is None:
+            if not is_given(session, need):
                 secrets.open_prompt(session, prompt)
                 outbox.add(session, chat.record, Outgoing(text=text, buttons=cancel, only=person))
 
@@ -106,4 +106,6 @@ class Questions:
                 changed.clear()
         finally:
             self._prompt_watchers.remove(changed)
-        return await request.assistant.commit(secrets.value, prompt)
+        return await request.assistant.commit(
+            secrets.value, prompt.chat_id, prompt.skill, prompt.name
+        )

@@ -32,7 +32,7 @@ def spool_prefix(chat: Chat) -> str:
 
 def own_packages(data_dir: Path, chat: Chat) -> Path:
     """Where the packages are that a chat has asked for. Those that skills declare are shared."""
-    return data_dir / "cache" / "packages" / f"chat-{chat.id}"
+    return data_dir / folders.PACKAGES / f"chat-{chat.id}"
 
 
 class Spaces:

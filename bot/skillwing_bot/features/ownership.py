@@ -6,7 +6,7 @@ import logging
 from skillwing.sandbox import folders
 from skillwing_bot.chat.assistant import Assistant
 from skillwing_bot.chat.feature import Feature
-from skillwing_bot.chat.folders import Labels
+from skillwing_bot.chat.folders import PACKAGES, Labels
 from skillwing_bot.chat.spaces import own_packages
 from skillwing_bot.store import chats
 
@@ -37,7 +37,7 @@ async def tie_files_to_their_chats(assistant: Assistant) -> None:
 async def delete_unknown_chats_packages(assistant: Assistant) -> None:
     """They have no label, and can be installed again. A new chat could get their id."""
     data_dir = assistant.settings.data_dir
-    stored = await asyncio.to_thread(lambda: set(data_dir.glob("cache/packages/chat-*")))
+    stored = await asyncio.to_thread(lambda: set(data_dir.glob(f"{PACKAGES}/chat-*")))
     known = {own_packages(data_dir, chat) for chat in await assistant.db.run(chats.everyone)}
     for folder in stored - known:
         await asyncio.to_thread(folders.remove, await asyncio.to_thread(folder.resolve))

@@ -11,6 +11,7 @@ from skillwing.sandbox.scripts import Script, scripts_in
 from skillwing.skills import split_arguments
 from skillwing_bot.chat.commands import turn_to_run
 from skillwing_bot.chat.feature import Feature
+from skillwing_bot.chat.folders import PACKAGES
 from skillwing_bot.chat.grants import Grants
 from skillwing_bot.chat.request import Context, Request
 from skillwing_bot.chat.session import ChatSession
@@ -102,7 +103,7 @@ async def _run_script(
         network = network and choice != OFFLINE
         if choice == ALWAYS:
             await grants.allow_network()
-    packages = assistant.settings.data_dir / "cache" / "packages"
+    packages = assistant.settings.data_dir / PACKAGES
     if grants.packages:
         packages = own_packages(assistant.settings.data_dir, request.chat.record)
     async with turn_to_run(request) as sandbox:

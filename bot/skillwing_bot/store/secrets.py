@@ -44,8 +44,8 @@ def save(session: Session, secret: Secret) -> None:
     session.exec(delete(Prompt).filter_by(**asked))
 
 
-def value(session: Session, prompt: Prompt) -> str | None:
-    secret = session.get(Secret, (prompt.chat_id, prompt.skill, prompt.name))
+def value(session: Session, chat_id: int, skill: str, name: str) -> str | None:
+    secret = session.get(Secret, (chat_id, skill, name))
     return secret.value if secret else None
 
 

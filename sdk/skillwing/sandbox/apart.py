@@ -15,7 +15,6 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
 
 from skillwing.errors import Refused
 from skillwing.sandbox import folders
@@ -51,7 +50,7 @@ class Mirror:
         """Only what was given is ever replaced or deleted. Returns the names that had to change."""
         notes, kept = [], set()
         with _opened(self._start):  # Were it gone, everything would look deleted.
-            for entry in folders.walk(self._start, _fail):
+            for entry in folders.walk(self._start, folders.fail):
                 path = Path(entry.path)
                 given = self._given.get(path)
                 if given and (os.path.samestat(given, entry.status) or self._stays(entry, path)):
@@ -77,7 +76,7 @@ class Mirror:
                 if status := _status(workspace, name):
                     yield Path(name), folders.Entry(workspace, (), name, status)
                     if stat.S_ISDIR(status.st_mode):
-                        for entry in folders.walk(self._workspace / name, _fail):
+                        for entry in folders.walk(self._workspace / name, folders.fail):
                             yield Path(name, entry.path), entry
 
     def _stays(self, entry: folders.Entry, path: Path) -> bool:
@@ -117,10 +116,6 @@ def _unused_name(folder: int, name: str) -> str:
     stem, suffix = Path(name).stem[:50], Path(name).suffix[:10]
     names = (f"{stem}-{number}{suffix}" for number in itertools.count(2))
     return next(each for each in names if not _status(folder, each))
-
-
-def _fail(_: str, error: OSError) -> NoReturn:
-    raise error
 
 
 @contextmanager

@@ -108,12 +108,13 @@ def walk(root: Path, on_error: OnError, *, contents_first: bool = False) -> Iter
         os.close(cursor.folder)
 
 
+def fail(path: str, error: OSError) -> None:
+    """The `on_error` of a walk that must pass over nothing."""
+    raise error
+
+
 def remove(root: Path) -> None:
     """Delete a folder and all that is in it. Raises if anything stays."""
-
-    def fail(_: str, error: OSError) -> None:
-        raise error
-
     for entry in walk(root, fail, contents_first=True):
         entry.delete()
     with suppress(FileNotFoundError):
